@@ -1,0 +1,3 @@
+from crabwrap.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Reading a DAG's present and past: status, history, replay and tune."""

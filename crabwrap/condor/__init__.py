@@ -1,0 +1,1 @@
+"""HTCondor's file formats and programs."""

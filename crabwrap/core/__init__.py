@@ -1,0 +1,1 @@
+"""The decisions. Nothing here has I/O, a clock or randomness of its own."""

@@ -1,0 +1,50 @@
+"""Small helpers for messages, and for showing untrusted text."""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+
+def printable(text: str, keep: str = "") -> str:
+    """Spell out control characters, so that no terminal obeys them."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() or c in keep else ascii(c)[1:-1] for c in text)
+
+
+def last_line(text: str | None) -> str:
+    return (text or "").rstrip().rpartition("\n")[2].strip()[:200]
+
+
+def counted(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def some(names: Iterable[str], most: int = 3) -> str:
+    listed = list(names)
+    rest = len(listed) - most
+    return ", ".join(listed[:most]) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def nearest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
+    from difflib import get_close_matches
+
+    by_lower = {choice.lower(): choice for choice in choices}
+    close = get_close_matches(word.strip().lower(), by_lower, 1, cutoff)
+    return by_lower[close[0]] if close else None
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    listed = list(choices)
+    close = nearest(word, listed)
+    return f"Did you mean {close}?" if close else f"Choose from: {some(listed, 30)}."
+
+
+def digest(text: str, length: int = 8) -> str:
+    """A short stable name for a text, of at most 16 characters. hashlib would load OpenSSL."""
+    from zlib import crc32
+
+    data = text.encode("utf-8", "surrogatepass")
+    return f"{crc32(data):08x}{crc32(data[::-1]):08x}"[:length]

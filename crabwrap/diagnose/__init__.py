@@ -1,0 +1,1 @@
+"""Handlers: named diagnoses that add findings to a failed attempt's outcome."""

@@ -1,0 +1,1 @@
+"""What runs before and after each attempt. Start-up time counts here: import little."""

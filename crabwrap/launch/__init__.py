@@ -1,0 +1,1 @@
+"""Wrapping a DAG, submitting it, and starting its failed nodes again."""

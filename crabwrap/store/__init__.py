@@ -1,0 +1,1 @@
+"""The state folder's JSON files, and the policy's loading and caching."""
