@@ -1,0 +1,69 @@
+"""Whole-or-nothing writes, and locks that a killed process cannot leave behind."""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import os
+import struct
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+    from typing import Any
+
+VERSION = 1  # of every JSON file in the state folder
+
+
+def write_text(path: str, text: str, sync: bool = True, locked: bool = True) -> None:
+    """Write, fsync, rename. Under a lock the draft's name is fixed, so that none pile up."""
+    folder, name = os.path.split(path)
+    draft = os.path.join(folder, f".{name}.{'new' if locked else os.getpid()}")
+    try:
+        with open(draft, "wb") as file:
+            file.write(text.encode("utf-8", "surrogateescape"))
+            file.flush()
+            if sync:
+                os.fsync(file.fileno())
+        os.replace(draft, path)
+    except OSError as error:
+        remove(draft)
+        error.filename = path
+        raise
+    if sync:
+        descriptor = os.open(folder or ".", os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def write_json(path: str, values: Mapping[str, Any], sync: bool = True, locked: bool = True) -> None:
+    write_text(path, json.dumps({"version": VERSION, **values}) + "\n", sync, locked)
+
+
+def remove(path: str) -> None:
+    try:
+        os.unlink(path)
+    except OSError:
+        pass
+
+
+class Lock:
+    """Holds one byte of the lock file, so that a million nodes need no file each."""
+
+    def __init__(self, path: str, byte: int) -> None:
+        self._path, self._byte = path, byte
+
+    def __enter__(self) -> None:
+        self._descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o666)
+        # Locks on the open file, unlike the process's own, also keep threads apart.
+        region = struct.pack("hhqqi4x", fcntl.F_WRLCK, os.SEEK_SET, self._byte, 1, 0)
+        try:
+            fcntl.fcntl(self._descriptor, fcntl.F_OFD_SETLKW, region)
+        except BaseException:
+            os.close(self._descriptor)
+            raise
+
+    def __exit__(self, *_: object) -> None:
+        os.close(self._descriptor)

@@ -1,0 +1,119 @@
+"""The state folder. This module knows every file name in it; docs/formats.md lists them."""
+
+from __future__ import annotations
+
+import json
+import os
+import time
+
+from crabwrap.core.errors import CrabwrapError
+from crabwrap.core.text import digest, printable
+from crabwrap.store.files import VERSION, Lock
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+SUFFIX = ".crabwrap"
+_PLAIN = frozenset(b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+.:@")
+_PLAIN_BYTES = bytes(_PLAIN)
+_LONGEST_KEY = 200
+_MOST_LOG_BYTES = 1024**2
+
+
+def key_of(node: str) -> str:
+    """The node's name as a file name: one path component, and no other node's."""
+    data = node.encode("utf-8", "surrogateescape")
+    key = node
+    if data.translate(None, _PLAIN_BYTES):
+        key = "".join(chr(byte) if byte in _PLAIN else f"%{byte:02X}" for byte in data)
+    if key.startswith("."):
+        key = "%2E" + key[1:]
+    return key if len(key) <= _LONGEST_KEY else f"{key[:180]}={digest(node, 16)}"
+
+
+class Folder:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = os.path.abspath(path)
+        self.dag_file = self.file("dag.json")
+        self.graph_file = self.file("graph.json")
+        self.policy_file = self.file("policy.json")
+        self.given_policy_file = self.file("given-policy.json")
+        self.run_file = self.file("run.json")
+        self.left_file = self.file("left.json")
+        self.learned_file = self.file("learned.json")
+        self.learned_include = self.file("learned.inc")
+        self.hooks_log = self.file("hooks.log")
+        self.nodes = self.file("nodes")
+        self.work = self.file("work")
+        self.damaged = self.file("damaged")
+
+    def file(self, name: str) -> str:
+        return f"{self.path}/{name}"
+
+    def node_file(self, node: str) -> str:
+        return f"{self.nodes}/{key_of(node)}.json"
+
+    def submit_file(self, node: str) -> str:
+        return f"{self.nodes}/{key_of(node)}.sub"
+
+    def include_file(self, node: str) -> str:
+        """Where a submit file that was wired by hand looks: `$(JOB).inc`."""
+        return self.file(f"{key_of(node) if '/' in node else node}.inc")
+
+    def plan_file(self, name: str) -> str:
+        return self.file(f"plan-{name}.jsonl")
+
+    def journal_file(self, generation: int) -> str:
+        return self.file(f"successes-{generation}.jsonl")
+
+    def trouble_markers(self, node: str) -> list[str]:
+        """An empty file needs no blocks, but a quota can refuse even that: so there are spares."""
+        spare = f"crabwrap-{os.getuid()}-{digest(self.node_file(node), 16)}.trouble"
+        return [f"{self.nodes}/{key_of(node)}.trouble", f"/tmp/{spare}", f"/dev/shm/{spare}"]
+
+    def create(self) -> None:
+        os.makedirs(self.nodes, exist_ok=True)
+
+    def lock(self, what: str) -> Lock:
+        """Take these in this order, and a node's after "run" and before "learned"."""
+        return Lock(self.file("lock"), ("launch", "run", "left", "learned").index(what))
+
+    def lock_node(self, node: str) -> Lock:
+        return Lock(self.file("lock"), 16 + int(digest(node, 12), 16))
+
+    def read(self, path: str, mend: bool = True) -> dict[str, Any] | None:
+        """One of our JSON files, or None. With `mend`, a damaged one is set aside and reported."""
+        try:
+            with open(path, "rb") as file:
+                values: dict[str, Any] = json.loads(file.read())
+            version = int(values.pop("version"))
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
+            if mend:
+                self.set_aside(path)
+            return None
+        if version > VERSION:
+            raise CrabwrapError(f"{path} was written by a later crabwrap. Upgrade this one.")
+        return values
+
+    def set_aside(self, path: str) -> None:
+        os.makedirs(self.damaged, exist_ok=True)
+        new = f"{self.damaged}/{os.path.basename(path)}.{time.time_ns()}"
+        try:
+            os.replace(path, new)
+        except FileNotFoundError:
+            return  # another hook was quicker
+        self.log(f"{path} was damaged, and is now {new}")
+
+    def log(self, message: str) -> None:
+        """DAGMan discards a hook's output. This never fails: the disk may be the trouble."""
+        line = f"{time.strftime('%Y-%m-%d %H:%M:%S')} {printable(message, keep=chr(10))}\n"
+        try:
+            with open(self.hooks_log, "a", encoding="utf-8") as file:
+                file.write(line)
+                if file.tell() > _MOST_LOG_BYTES:
+                    os.replace(self.hooks_log, self.hooks_log + ".old")
+        except OSError:
+            pass

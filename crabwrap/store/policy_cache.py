@@ -1,0 +1,60 @@
+"""The policy in force for a DAG: compiled once for each edit, and the last good one kept."""
+
+from __future__ import annotations
+
+import os
+
+from crabwrap import __version__
+from crabwrap.core.errors import CrabwrapError
+from crabwrap.core.policy import Policy
+from crabwrap.store.files import write_json
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import Any
+
+    from crabwrap.store.folder import Folder
+
+
+def stamp(path: str) -> list[Any]:
+    """Changes whenever the file does."""
+    try:
+        stat = os.stat(path)
+    except OSError:
+        return [path]
+    return [path, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_size, stat.st_ino]
+
+
+def policy_in_force(
+    folder: Folder, origin: str | None = None, settings: Sequence[str] = (), keep: bool = True
+) -> tuple[Policy, str | None]:
+    """The policy, and what is wrong with its file if the last good one stands in for it.
+
+    With no `origin`, it is the policy that the DAG last had. `keep=False` writes nothing.
+    """
+    cache = folder.read(folder.policy_file, keep) or {}
+    if origin is None:
+        chosen = cache or folder.read(folder.dag_file, keep) or {}
+        origin, settings = chosen.get("origin", "default"), chosen.get("settings", ())
+    choice = {"origin": origin, "settings": list(settings), "release": __version__}
+    same_choice = all(cache.get(key) == value for key, value in choice.items())
+    if same_choice and all(stamp(old[0]) == old for old in cache["stamps"]):
+        return Policy.restore(cache["policy"]), cache.get("mistake")
+
+    from crabwrap.store.policy_file import compile_policy
+
+    stamps: list[Any] = []
+    try:
+        policy, mistake = compile_policy(origin, settings, stamps), None
+    except CrabwrapError as error:
+        if "policy" not in cache:
+            raise
+        policy, mistake = Policy.restore(cache["policy"]), str(error)
+    if keep:
+        cache = {**choice, "stamps": stamps, "policy": policy.to_json(), "mistake": mistake}
+        try:
+            write_json(folder.policy_file, cache, locked=False)
+        except OSError:
+            pass  # the next hook compiles it again
+    return policy, mistake
