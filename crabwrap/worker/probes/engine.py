@@ -3,16 +3,29 @@
 import json
 import os
 import re
+import shlex
 import time
 from functools import partial
 from typing import Any, Dict, List, Optional, Sequence, Tuple
 
 from . import process
-from .judges import IN_PROGRESS, judge
+from .gpus import nvidia
+from .judges import judge, own_command
+from .judges.storage import IN_PROGRESS
 from .packs import FACTS, PACKS
 from .run import Run, command_line
 from .step import Pack, Step
-from .verdict import FAILED, OK, PARTIAL, UNSUPPORTED, CannotRun, Judgement, one_line, unsupported
+from .verdict import (
+    FAILED,
+    OK,
+    PARTIAL,
+    UNSUPPORTED,
+    CannotRun,
+    Judgement,
+    no_result,
+    one_line,
+    unsupported,
+)
 
 Result = Dict[str, Any]
 AT_ONCE = 64  # processes of one step
@@ -50,7 +63,7 @@ def _run_pack(run: Run, name: str) -> Result:
     steps = list(pack.steps)
     own = run.options.get("commands", {}).get(name)
     if own:
-        steps.append(Step("command", tool="command", argv=own, limit_s=OWN_COMMAND_LIMIT_S))
+        steps.append(Step("command", argv=own, limit_s=OWN_COMMAND_LIMIT_S, hang=FAILED))
     results: List[Result] = []
     for step in steps:
         if step.when and not step.when(run):
@@ -79,7 +92,9 @@ def _run_pack(run: Run, name: str) -> Result:
 def _run_step(run: Run, pack_name: str, pack: Pack, step: Step) -> List[Result]:
     items: List[str] = run.fact(step.each) if step.each else [""]
     limit_s = run.limit_s(step.limit_s + (3 * run.duration_s if step.load else 0))
-    results = []
+    results: List[Result] = []
+    if step.begin:
+        items, results = _begin(run, pack_name, step, items)
     for first in range(0, len(items), AT_ONCE):
         started, batch = time.monotonic(), items[first : first + AT_ONCE]
         while True:
@@ -87,7 +102,7 @@ def _run_step(run: Run, pack_name: str, pack: Pack, step: Step) -> List[Result]:
             judgements = [
                 _judge(run, step, item, child, limit_s) for item, (_, child) in zip(batch, ended)
             ]
-            waiting = step.poll and IN_PROGRESS in judgements
+            waiting = step.begin and IN_PROGRESS in judgements
             if not waiting or time.monotonic() + POLL_S > started + limit_s:
                 break
             time.sleep(POLL_S)
@@ -103,6 +118,21 @@ def _run_step(run: Run, pack_name: str, pack: Pack, step: Step) -> List[Result]:
             results.append(result)
             _note_gpus(run, pack, step, item, judgement)
     return results
+
+
+def _begin(
+    run: Run, pack_name: str, step: Step, items: Sequence[str]
+) -> Tuple[List[str], List[Result]]:
+    """Where a self-test did not start, the disk's log would show an old one's result."""
+    begun, refused = [], []
+    for item in items:
+        started, name = time.monotonic(), f"{step.name} {item}"
+        child = run.ask(f"{pack_name}-{name}-start", _words(run, step.begin, item))
+        if child.code == 0:
+            begun.append(item)
+        else:
+            refused.append(_result(name, no_result(child.output()), started))
+    return begun, refused
 
 
 def _execute(
@@ -133,6 +163,7 @@ def _start(run: Run, step: Step, item: str) -> Tuple[List[str], process.Child]:
         return list(step.argv), process.start(step.argv)
     argv = _words(run, step.command, item)
     env = {key: ",".join(_words(run, value, item)) for key, value in step.env.items()}
+    env = {key: value for key, value in env.items() if value}
     # Some tools drop files where they run. A launcher's own paths are relative to the user's place.
     cwd = None if "{launcher}" in step.command else run.out_dir
     return argv, process.start(argv, {"LC_ALL": "C", **env}, cwd, step.setup)
@@ -146,6 +177,8 @@ def _own_check(run: Run, step: Step, item: str) -> str:
 
 def _words(run: Run, template: str, item: str = "") -> List[str]:
     def value(name: str) -> Any:
+        if name == "item_uuid":
+            return next(gpu["uuid"] for gpu in run.fact(nvidia) if gpu["index"] == item)
         return item if name == "item" else run.fact(FACTS[name])
 
     def text(name: str) -> str:
@@ -153,7 +186,7 @@ def _words(run: Run, template: str, item: str = "") -> List[str]:
         return ",".join(found) if isinstance(found, list) else str(found)
 
     words: List[str] = []
-    for word in template.split():
+    for word in shlex.split(template):
         if re.fullmatch(r"\{\w+\}", word) and isinstance(value(word[1:-1]), list):
             words += value(word[1:-1])
         else:
@@ -167,16 +200,17 @@ def _judge(run: Run, step: Step, item: str, child: process.Child, limit_s: float
         verdict, _, reason = child.output().strip().partition(" ")
         finished = code == 0 and verdict in (OK, FAILED, UNSUPPORTED)
         judgement = Judgement(verdict, reason) if finished else unsupported("the check crashed")
+    elif step.argv:
+        judgement = own_command(child.output(), code)
     else:
-        judgement = judge(step.tool, child.output(), code, run.options, cut=child.timed_out)
+        judgement = judge(step.tool, child.output(), code, run.options)
         if judgement.verdict == FAILED:
             return judgement._replace(
-                reason=one_line(f"{step.name} {item}") + ": " + judgement.reason
+                reason=f"{one_line(f'{step.name} {item}')}: {judgement.reason}"
             )
     if child.timed_out:
         what = item if step.check else f"{step.name} {item}"
-        hang = FAILED if step.argv else step.hang
-        return Judgement(hang, one_line(f"{what} did not finish in {limit_s:g}s"))
+        return Judgement(step.hang, one_line(f"{what} did not finish in {limit_s:g}s"))
     return judgement
 
 

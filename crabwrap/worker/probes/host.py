@@ -78,8 +78,14 @@ def nvme_disks(run: Run) -> List[str]:
     return [disk for disk in run.fact(disks) if "nvme" in os.path.realpath(disk).split("/")[-1]]
 
 
-def other_disks(run: Run) -> List[str]:
+def smart_self_tests(run: Run) -> List[str]:
+    if run.in_job:
+        raise CannotRun("a job starts no self-test, since the disk is not the slot's own")
     return [disk for disk in run.fact(disks) if disk not in nvme_disks(run)]
+
+
+def nvme_self_tests(run: Run) -> List[str]:
+    return [] if run.in_job else nvme_disks(run)
 
 
 def _disks_under(block: str) -> List[str]:

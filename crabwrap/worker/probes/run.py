@@ -29,7 +29,10 @@ class Run:
         self.gpus: List[Dict[str, str]] = []
         self._known: Dict[object, object] = {}
         self._files: Set[str] = set()
-        os.makedirs(self.out_dir, exist_ok=True)
+        try:
+            os.makedirs(self.out_dir, exist_ok=True)
+        except OSError:
+            pass  # a broken scratch is for its pack to report
 
     def fact(self, find: Callable[["Run"], T]) -> T:
         """Find something out once, or fail to, however many steps need it."""

@@ -23,7 +23,7 @@ class Step(NamedTuple):
     limit_s: float = QUERY_LIMIT_S  # a load gets three times the duration on top
     hang: str = UNSUPPORTED  # the verdict at the time limit: a slow test proves nothing
     setup: Optional[Callable[[], None]] = None  # runs in the child
-    poll: bool = False  # repeat while the judge says that a self-test is in progress
+    begin: str = ""  # starts a self-test; `command` then repeats while that is in progress
     gpu_key: str = ""  # the field of a GPU's status that holds this tool's name for it
 
 
