@@ -1,0 +1,138 @@
+"""The runner's share of the hooks: whether a job can take it, and the lines that put it there."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+
+from crabwrap.condor.additions import runtime_requests
+from crabwrap.core.errors import CrabwrapError
+from crabwrap.hooks.runner_return import Work, read_back
+from crabwrap.hooks.runner_zipapp import zipapp
+from crabwrap.worker.files import BUNDLE
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import Any
+
+    from crabwrap.condor.submit import Description
+    from crabwrap.hooks.job import RunnerJob
+
+__all__ = ["obstacle", "read_back", "submit_lines"]
+
+_INPUTS = ("transfer_input_files", "TransferInputFiles")
+_OUTPUTS = ("transfer_output_files", "TransferOutputFiles")
+_REMAPS = ("transfer_output_remaps", "TransferOutputRemaps")
+_TRANSFER = ("should_transfer_files", "ShouldTransferFiles")
+_CHANGED = ("executable", "transfer_executable", _INPUTS[0], _OUTPUTS[0], _REMAPS[0])
+_SET_DIRECTLY = ("Cmd", "TransferExecutable", "TransferInput", "TransferOutput", _REMAPS[1])
+
+
+def obstacle(description: Description) -> str | None:
+    """Why this job cannot take the runner, or None."""
+    universe = (description.value("universe", "JobUniverse") or "vanilla").lower()
+    executable = description.value("executable") or ""
+    if universe not in ("vanilla", "container", "docker"):
+        return f"it is in the {universe} universe"
+    if not executable:
+        return "it names no executable"
+    if executable.startswith("$") or "://" in executable or re.search(r'[,"\\]', executable):
+        return "its executable is not a plain path"
+    if description.value("container_image", "docker_image"):
+        if (description.value(*_TRANSFER) or "").lower() not in ("yes", "true"):
+            return "it runs in a container without should_transfer_files = YES"
+        if executable.startswith("/") and not description.value("transfer_executable"):
+            return "its executable may be the container's own: set transfer_executable"
+    for key in ("output_destination", "output_directory"):
+        if description.value(key):
+            return f"{key} would send the job report away"
+    for attribute in _SET_DIRECTLY:
+        if description.raw(f"MY.{attribute}"):
+            return f"it sets +{attribute} itself"
+    return None
+
+
+def submit_lines(job: RunnerJob) -> list[str]:
+    description, work = job.description, Work(job)
+    for folder in (work.folder, os.path.abspath(job.directory)):
+        if re.search(r'[,;"\\$\n]', folder):
+            raise CrabwrapError(
+                f"{folder}: HTCondor cannot transfer the runner's files from a path with any of"
+                ' , ; " \\ $ in it. Rename the folder, or turn the runner off.'
+            )
+    work.begin()
+    payload = description.value("executable") or ""
+    is_sent = not (description.value("transfer_executable") or "").lower().startswith("f")
+    if is_sent:  # HTCondor looks for it where the job is submitted, and not in its initialdir
+        payload = os.path.join(os.path.abspath(job.directory), payload)
+    lines = [
+        *_keep_meanings(description),
+        f"executable = {zipapp(os.path.abspath(job.state_dir))}",
+        "transfer_executable = true",
+        f'MY.CrabwrapPayload = "{payload}"',
+        f"MY.CrabwrapPayloadSent = {str(is_sent).lower()}",
+        f"MY.CrabwrapCheckpoints = {str(job.policy.checkpoints['enabled']).lower()}",
+        f'MY.CrabwrapReturn = "{work.bundle("$(Cluster)", "$(Process)")}"',
+        f'MY.CrabwrapRunner = "{json.dumps(_asked(job, work)).encode().hex()}"',
+    ]
+    report = job.policy.report["path"]
+    if report and not re.search(r'["\\]', report):
+        lines.append(f'MY.CrabwrapOwnReport = "{report}"')
+    if (description.value(*_TRANSFER) or "").lower() not in ("no", "false"):
+        lines += _transfers(description, work, payload if is_sent else None)
+    return lines
+
+
+def _keep_meanings(description: Description) -> Iterator[str]:
+    """Macros expand late, so `output = $(executable).out` would follow our change."""
+    mention = re.compile(rf"(\$\w*\()({'|'.join(_CHANGED)})\b", re.IGNORECASE)
+    names = re.findall(r"(?m)^\s*([+\w.]+)\s*@?=", description.head)
+    for name in dict.fromkeys(["arguments", *names]):
+        raw = description.raw(name) or ""
+        if name.lower() not in _CHANGED and mention.search(raw):
+            for _, key in mention.findall(raw):
+                yield f"crabwrap_own_{key} = {description.value(key) or ''}"
+            yield f"{name} = " + mention.sub(r"\1crabwrap_own_\2", raw)
+
+
+def _transfers(description: Description, work: Work, payload: str | None) -> Iterator[str]:
+    def own(keys: tuple[str, str]) -> str:
+        return (description.value(*keys) or "").strip('" ')
+
+    inputs = [own(_INPUTS), payload]
+    if work.shelf and not work.shelf.shared:
+        for proc in work.shelf.stocked():
+            yield f"crabwrap_restart_{proc} = {work.shelf.place(proc)}"
+        inputs.append("$(crabwrap_restart_$(Process):)")
+    yield f"transfer_input_files = {', '.join(filter(None, inputs))}"
+    # With no list, HTCondor returns every new file, and ours among them.
+    if description.value(*_OUTPUTS):
+        yield f"transfer_output_files = {', '.join(filter(None, [BUNDLE, own(_OUTPUTS)]))}"
+    remaps = [f"{BUNDLE} = {work.bundle('$(Cluster)', '$(Process)')}", own(_REMAPS)]
+    yield f'transfer_output_remaps = "{"; ".join(filter(None, remaps))}"'
+    # With success_exit_code, these are all that a failed job returns.
+    failure_files = [BUNDLE, (description.value("MY.FailureFiles") or "").strip('"')]
+    yield f'MY.FailureFiles = "{",".join(filter(None, failure_files))}"'
+
+
+def _asked(job: RunnerJob, work: Work) -> dict[str, Any]:
+    """What crabwrap/worker/ads.py reads."""
+    policy, runner = job.policy, job.policy.runner
+    kept = ("grace", "margin", "silence", "probes", "probes_after_failure")
+    return {
+        "settings": {
+            **{name: runner[name] for name in kept},
+            "attempt": job.token,
+            "probe_options": dict(policy.probes),
+            "keep": policy.checkpoints["keep"],
+            "local_checkpoints": policy.checkpoints["local_directory"],
+        },
+        "checkpoints": work.shelf.root if work.shelf else None,
+        "shared": bool(work.shelf and work.shelf.shared),
+        "forced": list(runner["enforce"]),
+        "held": list(job.enforce),
+        "runtimes": {request.attribute: request.unit for request in runtime_requests(policy)},
+        "site_attribute": job.site_attribute,
+    }

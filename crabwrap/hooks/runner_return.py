@@ -1,0 +1,225 @@
+"""POST's reading of what the runner sent back. All of it came from a worker, and is checked.
+
+A failure's files are unpacked and verified, then the account of them is written, and only then
+is anything cleared away: so a POST that is killed at any point gives the same answer next time.
+"""
+
+from __future__ import annotations
+
+import os
+
+from crabwrap.core.cause import cause_of
+from crabwrap.core.text import digest, some
+from crabwrap.store.checkpoints import Shelf
+from crabwrap.worker import bundle
+from crabwrap.worker.files import CHUNK, Fault, is_folder, read_object, remove, write_object
+from crabwrap.worker.settings import CRAB_CODES
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from crabwrap.condor.events import Ended
+    from crabwrap.core.outcome import Outcome
+    from crabwrap.hooks.job import RunnerJob
+
+_CAUSES = ("host", "hang", "memory", "disk", "runtime")
+_OUTPUT_HOLD = 12
+_LARGEST_ACCOUNT = 8 * bundle.LARGEST_REPORT
+_ATTEMPTS_KEPT = 5
+
+
+class Work:
+    """The node's own folder, where its checkpoints and its attempts' evidence stay."""
+
+    def __init__(self, job: RunnerJob) -> None:
+        self.folder = f"{os.path.abspath(job.state_dir)}/work/{job.key}"
+        self.shelf: Shelf | None = None
+        self._job, self._shared_file = job, f"{self.folder}/shared.json"
+
+    def begin(self) -> None:
+        """In PRE. The shared place is noted, so that POST finds it after an edit of the policy."""
+        job = self._job
+        os.makedirs(self.folder, exist_ok=True)
+        self._tidy()
+        if not job.policy.checkpoints["enabled"]:
+            return
+        directory = job.policy.checkpoints["directory"]
+        if directory:
+            directory = os.path.abspath(os.path.join(job.directory, os.path.expanduser(directory)))
+            # A name of its own keeps apart two DAGs with like nodes, and a run from a `-force`.
+            if os.path.dirname(self._shared_root() or "") != directory:
+                name = f"{job.key}.{digest(self.folder + job.token, 12)}"
+                write_object(self._shared_file, {"root": os.path.join(directory, name)})
+        else:
+            remove(self._shared_file)
+        self.find_shelf()
+
+    def find_shelf(self) -> Shelf:
+        shared = self._shared_root()
+        self.shelf = Shelf(shared or f"{self.folder}/checkpoints", shared=bool(shared))
+        return self.shelf
+
+    def _shared_root(self) -> str | None:
+        try:
+            root = str(read_object(self._shared_file, CHUNK).get("root"))
+        except (Fault, FileNotFoundError):
+            return None
+        # This folder is removed in the end, so it has to be one that we named.
+        name, _, mark = os.path.basename(root).rpartition(".")
+        return root if name == self._job.key and len(mark) == 12 else None
+
+    def _tidy(self) -> None:
+        entries = list(os.scandir(self.folder))
+        evidence = [entry for entry in entries if entry.name.startswith("attempt.")]
+        evidence.sort(key=lambda entry: -entry.stat(follow_symlinks=False).st_mtime)
+        unread = [entry for entry in entries if entry.name.startswith("returned.")]
+        for entry in unread + evidence[_ATTEMPTS_KEPT:]:
+            remove(entry.path)
+
+    def bundle(self, cluster: object, proc: object) -> str:
+        return f"{self.folder}/returned.{self._job.token}.{cluster}.{proc}"
+
+    def evidence(self, ended: Ended) -> str:
+        return f"{self.folder}/attempt.{self._job.token}.{ended.cluster}.{ended.proc}"
+
+
+def read_back(
+    job: RunnerJob, ended: Ended, outcome: Outcome
+) -> tuple[Outcome, dict[str, Any], str | None]:
+    """The outcome with the runner's facts, the job report, and the folder of any dumps."""
+    work = Work(job)
+    if not is_folder(work.folder):
+        return outcome, {}, None
+    shelf, evidence = work.find_shelf(), work.evidence(ended)
+    returned = work.bundle(ended.cluster, ended.proc)
+    account = _saved_account(evidence)
+    if account is None:
+        report, trouble = _report_in(returned)
+        told = _with_report(outcome, report)
+        if cause_of(told, job.policy.report["required"]) is None:
+            shelf.clear()  # the small bundle stays, for a POST that runs again
+            return told, report, None
+        account = _take_in(job, shelf, ended.proc, returned, evidence, report, trouble)
+        write_object(f"{evidence}/account.json", account)
+    report = _table(account, "report")
+    shelf.forget(ended.proc, _listed(account, "damaged"))
+    shelf.prune(ended.proc, job.policy.checkpoints["keep"])
+    remove(f"{evidence}/checkpoints")
+    remove(returned)
+
+    outcome = _with_report(outcome, report)
+    findings = {**outcome.findings, **_table(account, "findings")}
+    for name in ("dumps", "probes"):
+        if is_folder(f"{evidence}/{name}"):
+            findings[name] = f"{evidence}/{name}"
+    dumps = f"{evidence}/dumps" if is_folder(f"{evidence}/dumps") else None
+    checkpointed = account.get("checkpointed") is True or None
+    return outcome.replace(findings=findings, checkpointed=checkpointed), report, dumps
+
+
+def _saved_account(evidence: str) -> dict[str, Any] | None:
+    try:
+        if is_folder(evidence):
+            return read_object(f"{evidence}/account.json", _LARGEST_ACCOUNT)
+    except (Fault, FileNotFoundError):
+        pass
+    return None
+
+
+def _report_in(returned: str) -> tuple[dict[str, Any], str | None]:
+    try:
+        if os.path.lexists(returned) and os.lstat(returned).st_size:
+            return bundle.read_report(returned), None
+    except Fault as error:
+        return {}, str(error)
+    return {}, None  # the job was held or removed, or its host had no Python
+
+
+def _take_in(
+    job: RunnerJob,
+    shelf: Shelf,
+    proc: int,
+    returned: str,
+    evidence: str,
+    report: dict[str, Any],
+    trouble: str | None,
+) -> dict[str, Any]:
+    remove(evidence)
+    try:
+        if report:
+            bundle.unpack(returned, evidence)
+    except Fault as error:
+        trouble = str(error)
+        remove(evidence)
+    os.makedirs(evidence, exist_ok=True)
+
+    told = _table(_table(report, "runner"), "checkpoints")
+    shelf.forget(proc, _listed(told, "unusable"), spare=job.token)
+    damaged = {} if shelf.shared else shelf.admit(proc, f"{evidence}/checkpoints")
+    newest, on_shelf = shelf.inspect(proc)
+    checkpointed = bool(newest and shelf.made_by(proc, newest, job.token))
+    if shelf.shared and not os.path.lexists(shelf.root):  # only the workers mount it
+        checkpointed = bool(_listed(told, "new"))
+
+    notes = _listed(told, "notes")
+    notes += [
+        f"skipped damaged checkpoint {n}: {why}" for n, why in {**damaged, **on_shelf}.items()
+    ]
+    if newest:
+        notes.append(f"checkpoint {newest} is the newest that counts")
+    findings = {
+        "checkpoints": notes,
+        "runner": trouble and f"what the job sent back was not used: {trouble}",
+    }
+    return {
+        "report": report,
+        "findings": {name: value for name, value in findings.items() if value},
+        "damaged": list(on_shelf),
+        "checkpointed": checkpointed,
+    }
+
+
+def _with_report(outcome: Outcome, report: dict[str, Any]) -> Outcome:
+    """A report can add to a failure, and never takes one away."""
+    facts = _table(report, "runner")
+    held_for_output = outcome.hold_code == _OUTPUT_HOLD
+    ran_to_its_end = outcome.hold_code is None and outcome.remove_reason is None
+    if not facts or not (ran_to_its_end or held_for_output):
+        return outcome  # a report, if any, is of an earlier run of this job
+    changes: dict[str, Any] = {}
+    findings = dict(outcome.findings)
+    for field, name in (("memory_used_mb", "memory_peak_mb"), ("disk_used_mb", "disk_peak_mb")):
+        peak = facts.get(name)
+        if isinstance(peak, (int, float)) and 0 < peak < 1e12:
+            changes[field] = max(peak, getattr(outcome, field) or 0)
+    cause, code, message = facts.get("cause"), facts.get("own_code"), facts.get("message")
+    if cause in _CAUSES:
+        changes["cause"] = cause
+        code = CRAB_CODES.get(cause, code)
+    if type(code) is int and abs(code) < 2**31:
+        changes["report_code"] = code or outcome.report_code or 0
+        message = message or (code and report.get("exitMsg"))
+    if message and isinstance(message, str):
+        changes["message"] = message[:2000]
+    tails = [facts.get("stdout_tail"), facts.get("stderr_tail")]
+    log = "\n".join(tail[-8192:].rstrip("\n") for tail in tails if tail and isinstance(tail, str))
+    if log and not outcome.log and report.get("exitCode"):
+        changes.update(log=log, log_note=None)
+    missing = _listed(facts, "missing_outputs")
+    if missing:
+        findings["missing_outputs"] = f"never written: {some(missing, 5)}"
+    survivors = facts.get("survivors")
+    if survivors and type(survivors) is int:
+        findings["survivors"] = f"{survivors} of its processes outlived SIGKILL"
+    return outcome.replace(findings=findings, **changes)
+
+
+def _table(parent: dict[str, Any], key: str) -> dict[str, Any]:
+    value = parent.get(key)
+    return value if isinstance(value, dict) else {}
+
+
+def _listed(parent: dict[str, Any], key: str) -> list[str]:
+    value = parent.get(key)
+    return [v[:500] for v in value[:100] if isinstance(v, str)] if isinstance(value, list) else []
