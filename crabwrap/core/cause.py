@@ -75,7 +75,8 @@ def _resource_named(outcome: Outcome, reason: str) -> str | None:
         named = [
             cause
             for cause, request, use in RESOURCES
-            if cause in named and 0 < (getattr(outcome, request) or 0) <= (getattr(outcome, use) or 0)
+            if cause in named
+            and 0 < (getattr(outcome, request) or 0) <= (getattr(outcome, use) or 0)
         ]
     return named[0] if named else None
 

@@ -48,7 +48,9 @@ class History(Record):
         new.retries = decision.retries
         new.avoid_hosts, new.avoid_sites = decision.avoid_hosts, decision.avoid_sites
         if decision.grown:
-            grown = {r: getattr(decision, field) for r, field, _ in RESOURCES if r in decision.grown}
+            grown = {
+                r: getattr(decision, field) for r, field, _ in RESOURCES if r in decision.grown
+            }
             new.requests = {**self.requests, **grown}
         if decision.refunded:
             new.charges = [charge for charge in self.charges if charge[0] not in decision.refunded]

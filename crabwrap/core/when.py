@@ -18,7 +18,7 @@ def mistake_in(expression: str) -> str | None:
     try:
         tree = classad2.ExprTree(expression)
     except (classad2.ClassAdException, ValueError):
-        return "is not a ClassAd expression. Write it like: memory_used_mb > 4000 && site == \"A\""
+        return 'is not a ClassAd expression. Write it like: memory_used_mb > 4000 && site == "A"'
     bare = re.sub(r'"(?:[^"\\]|\\.)*"', "", str(tree))
     for name in re.findall(r"(?<![\w.])([A-Za-z_]\w*)\b(?!\s*\()", bare):
         if name.lower() not in (*_NAMES, "true", "false", "undefined", "error", "is", "isnt"):

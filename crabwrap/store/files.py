@@ -38,7 +38,9 @@ def write_text(path: str, text: str, sync: bool = True, locked: bool = True) -> 
             os.close(descriptor)
 
 
-def write_json(path: str, values: Mapping[str, Any], sync: bool = True, locked: bool = True) -> None:
+def write_json(
+    path: str, values: Mapping[str, Any], sync: bool = True, locked: bool = True
+) -> None:
     write_text(path, json.dumps({"version": VERSION, **values}) + "\n", sync, locked)
 
 

@@ -101,7 +101,11 @@ def checked_node(values: dict[str, Any]) -> NodeState | None:
                 entry["run"] >= 0
                 and (
                     "node" in entry.get("resubmit", ())
-                    or (entry["outcome"]["node"] and entry["decision"]["action"] and entry["decided"])
+                    or (
+                        entry["outcome"]["node"]
+                        and entry["decision"]["action"]
+                        and entry["decided"]
+                    )
                 )
                 for entry in state.history
             )

@@ -101,7 +101,9 @@ def _parse(path: Path, label: str) -> dict[str, Any]:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise CrabwrapError(f"{label}: line {line} is not UTF-8. Save the file as UTF-8.") from None
     except (ValueError, RecursionError) as error:
-        hint = "Text needs straight quotes, as in delay = \"15m\"; a regex is safest in 'single' ones."
+        hint = (
+            "Text needs straight quotes, as in delay = \"15m\"; a regex is safest in 'single' ones."
+        )
         raise CrabwrapError(
             f"{label}: not valid {form}: {error}. {hint if form == 'TOML' else 'Mend that place.'}"
         ) from None
@@ -121,7 +123,9 @@ def _layered(
     """A file's rules come before those it extends, and its tables merge over theirs."""
     own, wrong = checked(document)
     rules = own.get("rule")
-    rules = [rule if isinstance(rule, dict) else {} for rule in rules] if type(rules) is list else []
+    rules = (
+        [rule if isinstance(rule, dict) else {} for rule in rules] if type(rules) is list else []
+    )
     names = [str(rule.get("name", n)).casefold() for n, rule in enumerate(rules)]
     for n, name in enumerate(names):
         if name in names[:n]:
@@ -158,7 +162,9 @@ def _override(merged: dict[str, Any], setting: str) -> list[str]:
     if not equals or first.lower() in ("extends", "version"):
         return [f"{label}: write a setting as KEY=VALUE, such as limits.memory=64GB."]
     try:
-        value = tomllib.loads(f"v = {text.lower() if text.title() in ('True', 'False') else text}")["v"]
+        value = tomllib.loads(f"v = {text.lower() if text.title() in ('True', 'False') else text}")[
+            "v"
+        ]
     except (ValueError, RecursionError):
         value = text
     if first.lower() == "rule":
@@ -196,7 +202,10 @@ def _contradictions(merged: dict[str, Any]) -> Iterator[Mistake]:
 
             packs = [*PACK_NAMES, *merged["probes"].get("commands", ())]
             if pack not in packs:
-                yield ("runner", key), f"names {pack}, which is no pack. {did_you_mean(pack, packs)}"
+                yield (
+                    ("runner", key),
+                    f"names {pack}, which is no pack. {did_you_mean(pack, packs)}",
+                )
     for n, rule in enumerate(merged["rule"]):
         if "handler" in rule:
             from crabwrap.store.handlers import handler_names, is_handler

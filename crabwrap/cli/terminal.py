@@ -1,0 +1,63 @@
+"""Terminal output in which users' text stays text."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import sys
+import time
+
+import click
+from rich.console import Console
+from rich.text import Text
+
+from crabwrap.core.text import printable
+
+
+def console(stderr: bool = False) -> Console:
+    """It reads no markup, and folds no line that a pipe or a paste would need whole."""
+    is_terminal = (sys.stderr if stderr else sys.stdout).isatty()
+    return Console(
+        stderr=stderr,
+        markup=False,
+        emoji=False,
+        highlight=False,
+        soft_wrap=True,
+        width=None if is_terminal else 10_000,
+        color_system=None if os.environ.get("NO_COLOR") else "auto",
+    )
+
+
+def text(value: object, style: str = "") -> Text:
+    return Text(printable(str(value)), style)
+
+
+def say(message: str) -> None:
+    """A message, for stderr."""
+    click.echo(printable(message, keep="\n"), err=True)
+
+
+def warn(message: str) -> None:
+    say(f"crabwrap: warning: {message}")
+
+
+def short_path(path: str) -> str:
+    relative = os.path.relpath(path)
+    return path if relative.startswith("..") else relative
+
+
+def command_line(*words: str) -> str:
+    """A command that works as pasted, whatever is in the words."""
+    return " ".join(map(_shell_word, words))
+
+
+def _shell_word(word: str) -> str:
+    if word.isprintable():
+        return shlex.quote(word)
+    return "$'" + "".join(f"\\x{byte:02x}" for byte in os.fsencode(word)) + "'"
+
+
+def clock(moment: float) -> str:
+    """Local time, with the date unless it is today's."""
+    then = time.localtime(moment)
+    return time.strftime("%H:%M:%S" if then[:3] == time.localtime()[:3] else "%Y-%m-%d %H:%M", then)

@@ -1,0 +1,289 @@
+"""The lines that PRE adds before `queue`. They extend what the user wrote, and replace nothing.
+
+Without a `Description`, as when hooks are wired by hand, the submit language itself has to
+find out what the user asked for.
+"""
+
+from __future__ import annotations
+
+from crabwrap.condor.classads import evaluated, is_among, is_at, quoted
+from crabwrap.condor.events import NOTES, NOTES_GAP, NOTES_MARK
+from crabwrap.core.cause import FROM_HOLD, OUT_OF_PATIENCE
+from crabwrap.core.record import Record
+from crabwrap.core.units import megabytes, round_up
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Mapping, Sequence
+
+    from crabwrap.condor.submit import Description
+    from crabwrap.core.history import History
+    from crabwrap.core.policy import Policy
+
+_SECONDS = {"seconds": 1, "minutes": 60, "hours": 3600}
+_AUTO_GRACE_S = 3600
+
+
+class Request(Record):
+    """One way in which a job asks for a resource."""
+
+    resource: str
+    keys: Sequence[str]  # its spellings in a submit file
+    attribute: str
+    unit: float  # of a bare number, in MB or seconds
+
+    def amount(self, text: str | None) -> float | None:
+        """None unless the text is a constant."""
+        if text and self.resource != "runtime":
+            try:
+                return megabytes(text, bare=self.unit)
+            except ValueError:
+                pass
+        value = evaluated(text or "")
+        return None if value is None else value * self.unit
+
+    def as_macro(self) -> str:
+        text = ""
+        for key in reversed(self.keys):
+            text = f"$({key}:{text})"
+        return text
+
+
+def _request(resource: str, key: str | None, attribute: str, unit: float) -> Request:
+    keys = [key, attribute, f"MY.{attribute}"] if key else [f"MY.{attribute}"]
+    return Request(resource=resource, keys=keys, attribute=attribute, unit=unit)
+
+
+MEMORY = _request("memory", "request_memory", "RequestMemory", 1)
+DISK = _request("disk", "request_disk", "RequestDisk", 1 / 1024)
+
+
+def runtime_requests(policy: Policy) -> list[Request]:
+    named = {"MaxRuntime": "seconds", "MaxWallTimeMins": "minutes", "MaxWallTimeMinsRun": "minutes"}
+    named.update(policy.pool["runtime_attributes"])
+    return [
+        _request("runtime", "allowed_job_duration", "AllowedJobDuration", 1),
+        _request("runtime", "allowed_execute_duration", "AllowedExecuteDuration", 1),
+        *(_request("runtime", None, name, _SECONDS[unit]) for name, unit in named.items()),
+    ]
+
+
+class Additions(Record):
+    """All that shapes one attempt's submit lines."""
+
+    policy: Policy
+    history: History
+    description: Description | None = None
+    token: str
+    dag_id: str
+    work: str = ""
+    learned_include: str  # a path, as submit text
+    avoid_hosts: Sequence[str] = ()
+    avoid_sites: Sequence[str] = ()
+    site_list: Sequence[str] | None = None
+    schedd_releases: bool = False
+    is_scout: bool = False
+    is_trial: bool = False
+
+    def lines(self) -> list[str]:
+        return [
+            f"MY.CrabwrapAttempt = {quoted(self.token)}",
+            f"MY.CrabwrapDag = {quoted(self.dag_id)}",
+            "MY.CrabwrapBarred = false",
+            f"include ifexist : {self.learned_include}",
+            *(["MY.CrabwrapTrial = true"] if self.is_trial else []),
+            *self._requests(),
+            *self._placement(),
+            *self._removal(),
+            *self._evidence(),
+        ]
+
+    def _extend(self, key: str, attribute: str, default: str, template: str) -> Iterator[str]:
+        """`{}` in the template stands for the user's own expression."""
+        description = self.description
+        if description and description.raw(f"MY.{attribute}"):
+            key = f"MY.{attribute}"
+        if description and description.raw(key) and not description.value(key):
+            yield f"{key} = {default}"  # a macro that expands to nothing
+        yield f"{key} = {template.replace('{}', f'($({key}:{default}))', 1)}"
+
+    def _requests(self) -> Iterator[str]:
+        history, description = self.history, self.description
+        sized = bool(self.work and self.policy.sizing["enabled"])
+        if sized and not history.fixed:
+            yield f"MY.CrabwrapWork = {quoted(self.work)}"
+        runtimes = runtime_requests(self.policy)
+        for request in (MEMORY, DISK, *runtimes):
+            resource = request.resource
+            amount = history.requests.get(resource, 0)
+            if resource == "runtime" and description and not description.raw(*request.keys):
+                continue
+            if sized and resource not in history.fixed:
+                least = f"max({{{amount}, $(crabwrap_{resource}_{self.work}:0)}})"
+                yield from self._raise(request, least)
+            elif amount:
+                yield from self._raise(request, str(amount), always=resource in history.fixed)
+        if "runtime" in history.fixed:
+            unset = " + ".join(f'size("$SUBSTR({r.keys[0]},0,1)")' for r in runtimes)
+            yield f"crabwrap_test = {unset} == 0 ? 1 : 0"
+            yield "if $INT(crabwrap_test)"
+            yield f"  allowed_job_duration = {round_up(history.requests['runtime'])}"
+            yield "endif"
+        if history.cpus:
+            yield f"request_cpus = {history.cpus}"
+        if history.priority is not None:
+            yield f"priority = {history.priority}"
+        elif self.is_scout:
+            yield "priority = ($(priority:0)) + 1"
+
+    def _raise(self, request: Request, least: str, always: bool = False) -> Iterator[str]:
+        """Set the request itself, to a plain number, so that `-Xmx$(request_memory)m` follows."""
+        description, key = self.description, request.keys[0]
+        asked = description.value(*request.keys) if description else None
+        if description and description.raw(request.keys[-1]):
+            key = request.keys[-1]  # a +Attribute beats the command
+        unit, suffix = request.unit, ""
+        if request.resource != "runtime" and not key.startswith("MY."):
+            # Keep the user's style: some schedds refuse a bare number.
+            if asked and request.amount(asked) and asked[-1].isalpha():
+                unit, suffix = 1, "MB" if asked[-1] in "bB" else "M"
+            elif not asked and (description or request is DISK):
+                unit, suffix = 1, "MB"
+        wanted = f"crabwrap_{request.attribute}"
+        yield f"{wanted} = ceiling({least} / {float(unit)})"
+        number, own = f"{key} = $INT({wanted}){suffix}", f"$({key})"
+        bare = f"ceiling($INT({wanted}) * {unit / request.unit})"
+        constant = request.amount(asked) if asked else 0
+        if always:
+            steps = [number]
+        elif description and constant is not None:
+            steps = _when(f"$({wanted}) > {constant / unit}", [number])
+        elif description:
+            # An expression, or a macro that differs from job to job and may have a unit.
+            asked = asked or ""
+            if "$" in asked and '"' not in asked and request.resource != "runtime":
+                own = _in_bare_units(request, f'"{own}"')
+            steps = _when(f"$({wanted}) > 0", [f"{key} = max({{{bare}, {own}}})"])
+        else:
+            steps = _raise_unseen(request, wanted, unit, number, f"{key} = max({{{bare}, {own}}})")
+        if request.resource == "runtime" and not description:
+            steps = [f"if defined {key}", *_indented(steps), "endif"]
+        yield from steps
+
+    def _placement(self) -> Iterator[str]:
+        pool, history = self.policy.pool, self.history
+        site = pool["site_attribute"]
+        clauses = ["MY.CrabwrapBarred =!= true"]
+        if history.deny_sites:
+            clauses.append(f"!{is_among(site, history.deny_sites)}")
+        if history.allow_sites:
+            clauses.append(is_among(site, history.allow_sites))
+        if self.avoid_hosts or self.avoid_sites:
+            # Rounded, because each distinct value makes an autocluster.
+            step = max(round_up(pool["patience"] / 10), 1)
+            lapse = f"($(SUBMIT_TIME) + {round_up(pool['patience']) + step - 1}) / {step} * {step}"
+            yield f"crabwrap_lapse = {lapse}"
+            yield "MY.CrabwrapAvoidUntil = $INT(crabwrap_lapse)"
+            yield f"MY.CrabwrapAvoid = {is_at(self.avoid_hosts, self.avoid_sites, site)}"
+            clauses.append("(!MY.CrabwrapAvoid || time() > MY.CrabwrapAvoidUntil)")
+        yield from self._extend(
+            "requirements", "Requirements", "true", " && ".join(["{}", *clauses])
+        )
+        if self.site_list is not None:
+            yield f"MY.{pool['site_list_attribute']} = {quoted(','.join(self.site_list))}"
+
+    def _removal(self) -> Iterator[str]:
+        """A held job never reaches POST, so it is removed, with its facts in the reason."""
+        grace = self.policy.pool["hold_grace"]
+        if grace == "auto":
+            releases = 'member(unparse(PeriodicRelease), {"", "false"}) =?= false'
+            grace = _AUTO_GRACE_S if self.schedd_releases else f"({releases} ? {_AUTO_GRACE_S} : 0)"
+        yield (
+            "MY.CrabwrapRemove = JobStatus =?= 5 && !member(HoldReasonCode ?: 0, {1, 15, 16})"
+            " && isUndefined(SuccessCheckpointExitCode)"
+            f" && time() - EnteredCurrentStatus >= {grace}"
+        )
+        facts = {
+            "code": "ExitBySignal ? -ExitSignal : ExitCode",
+            "memory": "MemoryUsage",
+            "disk": "DiskUsage",
+            "slot": "LastRemoteHost",
+            "site": f"MachineAttr{self.policy.pool['site_attribute']}0",
+        }
+        told = ", ".join(f'"; {name}=", string(({value}) ?: "")' for name, value in facts.items())
+        reason = f'MY.CrabwrapRemove =?= true ? strcat("{FROM_HOLD}", {told}) : {{}}'
+        remove = "MY.CrabwrapRemove =?= true || {}"
+        if self.site_list is not None and self.avoid_sites:
+            # A list of sites cannot lapse in the queue, so the job comes back for a whole one.
+            weary = "(JobStatus =?= 1 && NumJobStarts =?= 0 && time() > MY.CrabwrapAvoidUntil)"
+            reason, remove = f'{weary} ? "{OUT_OF_PATIENCE}" : {reason}', f"{weary} || {remove}"
+        yield from self._extend("periodic_remove", "PeriodicRemove", "false", remove)
+        yield from self._extend(
+            "MY.PeriodicRemoveReason", "PeriodicRemoveReason", "undefined", reason
+        )
+        # success_exit_code alone would rerun a failed job in the queue, behind our back.
+        yield from ("if defined max_retries", "elif defined retry_until")
+        yield from ("elif defined success_exit_code", "  max_retries = 0", "endif")
+
+    def _evidence(self) -> Iterator[str]:
+        site = self.policy.pool["site_attribute"]
+        yield f"ulog_execute_attrs = $(ulog_execute_attrs:) Machine {site}"
+        yield f"job_machine_attrs = $(job_machine_attrs:) {site}"
+        notes: Mapping[str, str] = {
+            "token": self.token,
+            "work": self.work,
+            "memory": MEMORY.as_macro(),
+            "disk": DISK.as_macro(),
+            "cpus": "$(request_cpus:)",
+            "runtimes": ";".join(request.as_macro() for request in runtime_requests(self.policy)),
+            "initialdir": "$(initialdir:$(initial_dir:$(iwd:)))",
+            "output": "$(output:$(stdout:))",
+            "error": "$(error:$(stderr:))",
+            "report": self.policy.report["path"] or "",
+        }
+        text = NOTES_MARK + NOTES_GAP.join(notes[name] for name in NOTES) + NOTES_GAP
+        yield f"submit_event_user_notes = $(submit_event_user_notes:) {text}"
+
+
+def _indented(lines: Sequence[str]) -> list[str]:
+    return [f"  {line}" for line in lines]
+
+
+def _when(condition: str, then: Sequence[str], otherwise: Sequence[str] = ()) -> list[str]:
+    return [
+        f"crabwrap_test = {condition} ? 1 : 0",
+        "if $INT(crabwrap_test)",
+        *_indented(then),
+        *(["else", *_indented(otherwise)] if otherwise else []),
+        "endif",
+    ]
+
+
+def _in_bare_units(request: Request, text: str) -> str:
+    """A ClassAd expression for the size that a string such as "2 GB" names."""
+    scales = {"t": 1024**2, "g": 1024, "m": 1, "k": 1 / 1024}
+    by_unit = "".join(
+        f'regexp("[0-9. ]{letter}", {text}, "i") ? {scale / request.unit} : '
+        for letter, scale in scales.items()
+    )
+    number = f'regexp("^[0-9. ]+[a-z]*$", {text}, "i")'
+    return f"({number} ? ceiling(real({text}) * ({by_unit}1)) : eval({text}))"
+
+
+def _raise_unseen(
+    request: Request, wanted: str, unit: float, number: str, expression: str
+) -> list[str]:
+    """Only what looks like a number at both ends is quoted: a stray quote would end the submit."""
+    key = request.keys[0]
+    ends = f'"$SUBSTR({key},0,1) $SUBSTR({key},-1)"'
+    own = f"({_in_bare_units(request, chr(34) + f'$({key})' + chr(34))} ?: 0)"
+    compared = _when(f"$({wanted}) * {unit / request.unit} > {own}", [number])
+    seen = _when(f'regexp("^[0-9] [0-9kmgtb]$", {ends}, "i")', compared, [expression])
+    return [f"if defined {key}", *_indented(seen), "else", f"  {number}", "endif"]
+
+
+def requested_runtime(policy: Policy, notes: Mapping[str, str]) -> float | None:
+    """The tightest of the job's runtimes, from its submit event."""
+    texts = notes.get("runtimes", "").split(";")
+    amounts = (r.amount(text.strip()) for r, text in zip(runtime_requests(policy), texts))
+    return min(filter(None, amounts), default=None)

@@ -1,0 +1,284 @@
+"""Reads the few events that the hooks need, because importing htcondor2 costs five Python starts.
+
+Tests hold this against `htcondor2.JobEventLog`. Only whole events count: the log is live.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+
+from crabwrap.core.record import Record
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Mapping, Sequence
+    from typing import Any
+
+SUBMIT, EXECUTE, EVICTED, TERMINATED, EXCEPTION, ABORTED, HELD, RELEASED = 0, 1, 4, 5, 7, 9, 12, 13
+POST_ENDED, DISCONNECTED, PRE_SKIPPED = 16, 24, 34
+
+# PRE has HTCondor write these into the submit event, with each job's own macros expanded.
+NOTES = ("token", "work", "memory", "disk", "cpus", "runtimes", "initialdir", "output", "error", "report")  # fmt: skip
+NOTES_MARK, NOTES_GAP = "crabwrap:~~", "~~"
+
+_END = b"\n...\n"
+_BLOCK = 64 * 1024
+_LONGEST_EVENT = 1024**2
+
+
+class Event(Record):
+    kind: int
+    cluster: int
+    proc: int
+    stamp: str
+    lines: Sequence[str]  # those after the first, stripped
+
+    @property
+    def time(self) -> float | None:
+        """The log's times are local unless they end in Z. The old form has no year."""
+        zone = self.stamp.endswith("Z")
+        words = self.stamp.partition(".")[0].translate(_SEPARATORS).split()
+        try:
+            *year, month, day, hour, minute, second = map(int, words)
+            now = time.localtime()
+            year = year or [now.tm_year - (month > now.tm_mon)]
+            moment = (year[0], month, day, hour, minute, second, 0, 0, -1)
+            if zone:
+                from calendar import timegm
+
+                return timegm(moment)
+            return int(time.mktime(moment))
+        except (ValueError, OverflowError):
+            return None
+
+
+_SEPARATORS = str.maketrans("-/:TZ", "     ")
+
+
+def parse_event(data: bytes) -> Event | None:
+    first, *lines = data.decode(errors="replace").strip("\n").split("\n")
+    try:
+        kind, job, day, clock, *_ = first.split(" ", 4)
+        cluster, proc, _subproc = job[1:-1].split(".")
+        return Event(
+            kind=int(kind),
+            cluster=int(cluster),
+            proc=int(proc),
+            stamp=day if "T" in day else f"{day} {clock}",
+            lines=[line.strip() for line in lines],
+        )
+    except ValueError:
+        return None
+
+
+class Ended(Record):
+    """What the log says of one job. Despite the name, `status` can still be idle, running or held."""
+
+    cluster: int
+    proc: int
+    status: str = "idle"  # or running, held, ended, removed
+    node: str | None = None
+    notes: Mapping[str, str] = {}
+    submitted: float | None = None
+    started: float | None = None
+    stopped: float | None = None  # when its last run ended
+    time: float | None = None  # when it left the queue
+    host: str | None = None
+    slot: Mapping[str, str] = {}  # the machine's attributes, by their names in lower case
+    usage: Mapping[str, Sequence[float | None]] = {}  # used, requested, allocated
+    exit_code: int | None = None
+    signal: int | None = None
+    hold_code: int | None = None
+    hold_subcode: int | None = None
+    hold_reason: str | None = None
+    remove_reason: str | None = None
+    reruns: Sequence[Mapping[str, Any]] = ()
+    judged: int | None = None  # its POST script's exit code
+
+    @property
+    def is_over(self) -> bool:
+        return self.status in ("ended", "removed")
+
+    @property
+    def wall_s(self) -> float | None:
+        if self.started is None or self.stopped is None:
+            return None
+        return max(self.stopped - self.started, 0)
+
+    def take(self, event: Event) -> None:
+        kind, lines = event.kind, event.lines
+        if kind == SUBMIT:
+            self.submitted = event.time
+            for line in lines:
+                if line.startswith("DAG Node: "):
+                    self.node = line[10:]
+                elif NOTES_MARK in line:
+                    self.notes = read_notes(line)
+        elif kind == EXECUTE:
+            self._start(event)
+        elif kind in (EVICTED, TERMINATED, EXCEPTION, DISCONNECTED):
+            self.status, self.stopped = "idle", event.time
+            self.exit_code, self.signal = _termination(lines)
+            self.usage = _usage(lines)
+            if kind == TERMINATED:
+                self.status, self.time = "ended", self.stopped
+        elif kind == HELD:
+            self.status, self.stopped = "held", self.stopped or event.time
+            self.hold_reason, self.hold_code = "", 0
+            for line in lines:
+                codes = re.fullmatch(r"Code (-?[0-9]{1,9}) Subcode (-?[0-9]{1,10})", line)
+                if codes:
+                    self.hold_code, self.hold_subcode = int(codes[1]), int(codes[2])
+                elif not self.hold_reason:
+                    self.hold_reason = line
+        elif kind == RELEASED:
+            self.status = "idle"
+            self.hold_code = self.hold_subcode = self.hold_reason = None
+        elif kind == ABORTED:
+            self.status, self.time = "removed", event.time
+            self.stopped = self.stopped or self.time
+            self.remove_reason = lines[0] if lines else ""
+            self.exit_code = self.signal = None  # an earlier run's
+        elif kind == POST_ENDED:
+            code, signal = _termination(lines)
+            self.judged = -signal if signal else code
+
+    def _start(self, event: Event) -> None:
+        if self.started is not None:
+            failed = bool(self.exit_code or self.signal)
+            rerun = {"host": self.host, "slot": self.slot, "wall_s": self.wall_s, "failed": failed}
+            self.reruns = [*self.reruns, rerun][-20:]
+        self.status, self.started, self.stopped, self.usage = "running", event.time, None, {}
+        self.exit_code = self.signal = None
+        slot = {}
+        for line in event.lines:
+            name, equals, value = line.replace("SlotName: ", "SlotName = ", 1).partition(" = ")
+            if equals and value != "undefined":
+                slot[name.lower()] = value.strip('"')[:255]
+        self.slot = slot
+        self.host = slot.get("machine") or slot.get("slotname", "").rpartition("@")[2] or None
+
+
+def read_notes(text: str) -> dict[str, str]:
+    values = text.partition(NOTES_MARK)[2].split(NOTES_GAP)
+    return {name: value.strip() for name, value in zip(NOTES, values) if value.strip()}
+
+
+def _number(text: str) -> float | None:
+    try:
+        return (float(text) if "." in text else int(text)) if len(text) < 20 else None
+    except ValueError:
+        return None
+
+
+def _termination(lines: Sequence[str]) -> tuple[int | None, int | None]:
+    for line in lines:
+        if "ormal termination (" in line:
+            value = _number(line.rstrip(")").rpartition(" ")[2])
+            if isinstance(value, int):
+                return (None, value) if "(signal " in line else (value, None)
+    return None, None
+
+
+def _usage(lines: Sequence[str]) -> dict[str, Sequence[float | None]]:
+    """The Usage column can be blank and widths vary, so count the columns from the right."""
+    usage: dict[str, Sequence[float | None]] = {}
+    for line in lines:
+        label, _, figures = line.partition(":")
+        name = label.partition(" ")[0].lower()
+        if name in ("cpus", "disk", "memory") and len(figures.split()) in (2, 3):
+            usage[name] = [None, *map(_number, figures.split())][-3:]
+    return usage
+
+
+def blocks_backward(path: str, floor: int = 0) -> Iterator[bytes]:
+    """Runs of whole events, the newest run first, down to the event that holds byte `floor`."""
+    with open(path, "rb") as file:
+        position = os.fstat(file.fileno()).st_size
+        bottom = max(floor - _BLOCK, 0) if floor <= position else 0
+        carried, size = b"", _BLOCK
+        while position > bottom:
+            start = max(position - size, bottom)
+            file.seek(start)
+            data = file.read(position - start) + carried
+            position, size = start, min(size * 2, 8 * _BLOCK)
+            first, last = data.find(_END), data.rfind(_END)
+            if first < 0:
+                carried = data[:_LONGEST_EVENT]
+            elif start == 0:
+                yield data[:last]
+            else:
+                carried = data[: first + len(_END)]
+                yield data[first + len(_END) : last]
+
+
+def _events_holding(block: bytes, needle: bytes) -> list[Event]:
+    if needle not in block:
+        return []
+    return [e for data in block.split(_END) if needle in data and (e := parse_event(data))]
+
+
+def jobs_of(events: Sequence[Event]) -> list[Ended]:
+    """In the order in which they ended."""
+    jobs: dict[tuple[int, int], Ended] = {}
+    for event in events:
+        key = event.cluster, event.proc
+        job = jobs.get(key) or Ended(cluster=event.cluster, proc=event.proc)
+        if event.kind in (TERMINATED, ABORTED):
+            jobs.pop(key, None)
+        if event.proc >= 0:
+            jobs[key] = job
+            job.take(event)
+    return list(jobs.values())
+
+
+def find_cluster(path: str, cluster: int, floor: int = 0) -> list[Ended]:
+    """One node's jobs. This reads back only as far as their submission."""
+    events: list[Event] = []
+    for block in blocks_backward(path, floor):
+        found = [e for e in _events_holding(block, b" (%03d." % cluster) if e.cluster == cluster]
+        events[:0] = found
+        if any(event.kind == SUBMIT and event.proc == 0 for event in found):
+            break
+    return jobs_of(events)
+
+
+def find_attempt(path: str, token: str, floor: int = 0) -> list[Ended]:
+    """The jobs that were submitted from one PRE's submit file, if any were."""
+    needle = f"{NOTES_MARK}{token}".encode()
+    for block in blocks_backward(path, floor):
+        for event in _events_holding(block, needle):
+            return find_cluster(path, event.cluster, floor)
+    return []
+
+
+def recent_jobs(path: str, most_bytes: int) -> list[Ended]:
+    """What the log's last stretch says of the jobs in it."""
+    blocks: list[bytes] = []
+    for block in blocks_backward(path):
+        blocks.insert(0, block)
+        if sum(map(len, blocks)) >= most_bytes:
+            break
+    return jobs_of(
+        [e for block in blocks for data in block.split(_END) if (e := parse_event(data))]
+    )
+
+
+def raw_events(path: str) -> Iterator[bytes]:
+    """Every whole event, from the start, unparsed."""
+    with open(path, "rb") as file:
+        rest = b""
+        while block := file.read(16 * _BLOCK):
+            *whole, rest = (rest[-_LONGEST_EVENT:] + block).split(_END)
+            yield from whole
+
+
+def first_cluster(path: str) -> int | None:
+    """Of the first real job. NOOP and skipped nodes are cluster 0."""
+    for data in raw_events(path):
+        event = parse_event(data)
+        if event and event.cluster > 0:
+            return event.cluster
+    return None

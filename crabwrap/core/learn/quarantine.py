@@ -1,0 +1,215 @@
+"""Blames a host or a site by comparison with the others.
+
+Each place keeps marks for its last few attempts. A success's mark is its work; a failure's is
+its work, signature, node, host, seconds and time. A place is blamed when several different nodes
+failed there alike, and that is too unlikely at the rate at which the same work fails elsewhere.
+"""
+
+from __future__ import annotations
+
+from crabwrap.core.learn.knowledge import doing_well, median, touch
+from crabwrap.core.text import counted, digest
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import Any
+
+    from crabwrap.core.learn.knowledge import Knowledge, Peer, Row, Sighting, Surroundings
+    from crabwrap.core.policy import Policy
+
+MOST_PLACES = 10_000
+MOST_BARRED = 500  # each is named in every job's requirements
+LONGEST_S = 7 * 86400
+_MARKS = 12
+_MARKS_COMPARED = 4  # of each other host, so that one busy black hole cannot set the standard
+_HOSTS_COMPARED = 300
+_RISK = 0.01  # of ever blaming a given healthy host
+_WORK, _SIGNATURE, _NODE, _HOST, _WALL, _TIME = range(6)
+
+
+def note(knowledge: Knowledge, seen: Sighting) -> None:
+    node = digest(seen.node, 6)
+    for host, site, wall in seen.reruns:
+        _mark(knowledge, host, site, [seen.work, "rerun", node, host, wall, seen.time], True)
+    if not seen.host:
+        return
+    mark: Any = seen.work if seen.cause is None else None
+    if seen.blameable:
+        alike = [host for signature, _, host, _ in seen.earlier if signature == seen.signature]
+        elsewhere = [host for host in alike if host != seen.host]
+        if not elsewhere:
+            mark = [seen.work, seen.signature, node, seen.host, seen.wall_s, seen.time]
+        elif not knowledge.is_barred(seen.host, seen.site):
+            for host in elsewhere:
+                _exonerate(knowledge, host, node)
+    _mark(knowledge, seen.host, seen.site, mark, seen.cause is not None)
+
+
+def _mark(knowledge: Knowledge, host: str, site: str | None, mark: Any, failed: bool) -> None:
+    for kind, name in (("host", host), ("site", site)):
+        if not name:
+            continue
+        blank: Row = {"site": site, "runs": 0, "failures": 0, "strikes": 0, "marks": []}
+        place = touch(knowledge.places[kind], name, blank, MOST_PLACES)
+        place["runs"] += 1
+        place["failures"] += failed
+        if mark is None:
+            continue
+        marks = place["marks"]
+        if kind == "site" and failed:  # one bad host is one witness against its site
+            marks = [old for old in marks if isinstance(old, str) or old[_HOST] != host]
+        place["marks"] = [*marks, mark][-_MARKS:]
+        if len(marks) == _MARKS and all(isinstance(old, str) for old in place["marks"]):
+            place["strikes"] = 0
+
+
+def _exonerate(knowledge: Knowledge, host: str, node: str) -> None:
+    """The node has now failed the same way on another host, so the fault travels with it."""
+    first = knowledge.places["host"].get(host)
+    for kind, name in (("host", host), ("site", first and first["site"])):
+        place = knowledge.places[kind].get(name or "")
+        if not name or not place:
+            continue
+        place["marks"] = [m for m in place["marks"] if isinstance(m, str) or m[_NODE] != node]
+        bar = knowledge.barred[kind].get(name)
+        if bar and node in bar.get("witnesses", ()):
+            bar["witnesses"].remove(node)
+            if len(bar["witnesses"]) < 2:
+                lift(knowledge, kind, name, forgive=True)
+
+
+def review(knowledge: Knowledge, policy: Policy, seen: Sighting, around: Surroundings) -> None:
+    for host in seen.proof:
+        if not knowledge.is_barred(host, seen.site):
+            _bar(knowledge, policy, "host", host, seen, around, {"why": seen.text})
+    suspects = [(host, site, "rerun") for host, site, _ in seen.reruns]
+    if seen.blameable and seen.host:
+        suspects.append((seen.host, seen.site, seen.signature))
+    for host, site, signature in suspects:
+        for kind, name in (("host", host), ("site", policy.quarantine["sites"] and site)):
+            if name and not knowledge.is_barred(host if kind == "host" else None, site):
+                case = _case_against(knowledge, policy, kind, name, signature, around)
+                if case:
+                    failure = "failed and ran again" if signature == "rerun" else seen.text
+                    case["why"] = f"{case['why']}: {failure}"
+                    _bar(knowledge, policy, kind, name, seen, around, case)
+
+
+def _case_against(
+    knowledge: Knowledge, policy: Policy, kind: str, name: str, signature: str, around: Surroundings
+) -> Row | None:
+    place = knowledge.places[kind][name]
+    marks = place["marks"]
+    alike = [m for m in marks if not isinstance(m, str) and m[_SIGNATURE] == signature]
+    witnesses = sorted({mark[_NODE] for mark in alike})
+    if len(witnesses) < policy.quarantine["nodes"]:
+        return None
+    # Where every node has a submit file of its own, any work is the same work.
+    works = {mark[_WORK] for mark in alike}
+    same = None if len(works) >= policy.quarantine["nodes"] else works
+    here = len([mark for mark in marks[marks.index(alike[0]) :] if _is_among(mark, same)])
+    if len(alike) * 2 <= here:
+        return None
+    lasted = median([mark[_WALL] for mark in alike])
+    peers = [p for p in around.peers() if same is None or p.work is None or p.work in same]
+    if kind == "site":
+        well = {p.host for p in peers if p.site == name and doing_well(p, lasted)}
+        if len(alike) < 0.8 * (here + len(well)):
+            return None
+    rate = _rate_elsewhere(knowledge, kind, name, same, peers, lasted)
+    # A busy place has had many chances to be unlucky.
+    if _chance(len(alike), here, rate) * min(place["runs"], 100) > _RISK:
+        return None
+    why = f"{counted(len(witnesses), 'node')} failed here, where the same work elsewhere does not"
+    return {"why": why, "witnesses": witnesses, "signature": signature}
+
+
+def _is_among(mark: Any, works: set[str] | None) -> bool:
+    return works is None or (mark if isinstance(mark, str) else mark[_WORK]) in works
+
+
+def _rate_elsewhere(
+    knowledge: Knowledge,
+    kind: str,
+    name: str,
+    same: set[str] | None,
+    peers: Sequence[Peer],
+    lasted: float,
+) -> float:
+    """With no evidence from elsewhere this is 1, and nothing can be blamed."""
+    results: dict[str, list[bool]] = {}
+    for host, place in reversed(knowledge.places["host"].items()):
+        if len(results) == _HOSTS_COMPARED:
+            break
+        if name != (host if kind == "host" else place["site"]):
+            results[host] = [not isinstance(m, str) for m in place["marks"] if _is_among(m, same)]
+    for peer in peers:
+        if name != getattr(peer, kind) and (peer.failed or doing_well(peer, lasted)):
+            results.setdefault(peer.host, []).append(bool(peer.failed))
+    latest = [failed for host in results.values() for failed in host[-_MARKS_COMPARED:]]
+    return 1 if all(latest) else (sum(latest) + 0.5) / (len(latest) + 1)
+
+
+def _chance(failures: int, runs: int, rate: float) -> float:
+    """Of at least so many failures in so many runs."""
+    from math import comb
+
+    outcomes = range(failures, runs + 1)
+    return sum(comb(runs, k) * rate**k * (1 - rate) ** (runs - k) for k in outcomes)
+
+
+def _bar(
+    knowledge: Knowledge,
+    policy: Policy,
+    kind: str,
+    name: str,
+    seen: Sighting,
+    around: Surroundings,
+    case: Row,
+) -> None:
+    barred = {k: [*names, *([name] if k == kind else [])] for k, names in knowledge.barred.items()}
+    others = [*knowledge.healthy_hosts(), *((peer.host, peer.site) for peer in around.peers())]
+    spare = any(host not in barred["host"] and site not in barred["site"] for host, site in others)
+    if len(barred[kind]) > MOST_BARRED or not (spare or around.has_other_host(*barred.values())):
+        return
+    place = knowledge.places[kind][name]
+    length = min(policy.quarantine["duration"] * 2 ** min(place["strikes"], 20), LONGEST_S)
+    length = max(length, policy.quarantine["duration"])
+    place["strikes"] += 1
+    knowledge.barred[kind][name] = {**case, "since": seen.time, "until": seen.time + length}
+
+
+def ban(knowledge: Knowledge, kind: str, name: str, now: float) -> None:
+    """A person's word, which has no end."""
+    knowledge.barred[kind][name] = {"why": "banned by a person", "since": now, "until": None}
+
+
+def lift(knowledge: Knowledge, kind: str, name: str, forgive: bool = False) -> None:
+    knowledge.barred[kind].pop(name, None)
+    place = knowledge.places[kind].get(name)
+    if place:
+        place["marks"] = []
+        place["strikes"] = max(place["strikes"] - forgive, 0)
+
+
+def expire(knowledge: Knowledge, policy: Policy, now: float) -> None:
+    for kind, bars in knowledge.barred.items():
+        for name, bar in list(bars.items()):
+            if bar["until"] and (bar["until"] <= now or not policy.quarantine["enabled"]):
+                lift(knowledge, kind, name)
+
+
+def pardon(knowledge: Knowledge, signature: str, since: float) -> None:
+    """The first hosts that an outage reaches look like black holes."""
+    for kind, bars in knowledge.barred.items():
+        for name, bar in list(bars.items()):
+            if bar.get("signature") == signature and bar["since"] >= since:
+                lift(knowledge, kind, name, forgive=True)
+
+
+def clear_marks(knowledge: Knowledge) -> None:
+    """An outage's failures say nothing about the hosts that they happened on."""
+    for places in knowledge.places.values():
+        for place in places.values():
+            place["marks"] = [mark for mark in place["marks"] if isinstance(mark, str)]

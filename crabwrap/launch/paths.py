@@ -1,0 +1,88 @@
+"""A DAG's three names: the user's file, the wrapped one, and the state folder."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from dataclasses import dataclass
+
+from crabwrap.core.errors import CrabwrapError
+from crabwrap.core.text import nearest
+from crabwrap.store.folder import SUFFIX, Folder
+
+HEADER = "# Written by crabwrap, which will overwrite it. Edit this file instead: "
+_SEARCHED_BYTES = 1024**2
+
+
+@dataclass(frozen=True)
+class Paths:
+    source: str
+    wrapped: str  # the source itself, where the hooks were wired by hand
+    folder: Folder
+
+    @classmethod
+    def of(cls, source: str) -> Paths:
+        source = os.path.abspath(source)
+        stem, suffix = os.path.splitext(source)
+        return cls(source, f"{stem}.crab{suffix}", Folder(source + SUFFIX))
+
+    @property
+    def by_hand(self) -> bool:
+        return self.source == self.wrapped
+
+    def inner(self) -> list[Paths]:
+        """Its wrapped sub-DAGs, at any depth."""
+        found: dict[str, Paths] = {}
+        unread = [self]
+        while unread:
+            folder = unread.pop().folder
+            for source in (folder.read(folder.dag_file, mend=False) or {}).get("inner", ()):
+                if source != self.source and source not in found:
+                    found[source] = Paths.of(source)
+                    unread.append(found[source])
+        return list(found.values())
+
+
+def source_of(wrapped: str) -> str | None:
+    """The file that this one was wrapped from, or None if crabwrap did not write it."""
+    with open(wrapped, encoding="utf-8-sig", errors="surrogateescape") as file:
+        first = file.readline(10_000)
+    try:
+        name = json.loads(first[len(HEADER) :]) if first.startswith(HEADER) else None
+    except ValueError:
+        return None
+    return os.path.join(os.path.dirname(wrapped), name) if isinstance(name, str) else None
+
+
+def locate(given: str | os.PathLike[str]) -> Paths:
+    """From the user's DAG, the wrapped one, or a state folder."""
+    path = os.path.abspath(given)
+    if os.path.isdir(path):
+        return _of_folder(path)
+    if not os.path.isfile(path):
+        if os.path.isdir(path + SUFFIX):
+            return Paths.of(path)
+        parent, name = os.path.split(path)
+        close = os.path.isdir(parent) and nearest(name, os.listdir(parent)[:10_000], 0.8)
+        cure = f"Did you mean {close}?" if close else "Check the name."
+        raise CrabwrapError(f"{os.fspath(given)} does not exist. {cure}")
+    paths = Paths.of(source_of(path) or path)
+    if os.path.exists(paths.folder.dag_file) or paths.source != path:
+        return paths
+    with open(path, encoding="utf-8", errors="surrogateescape") as file:
+        hook = r"(?im)^[ \t]*SCRIPT\b.*crabwrap-(?:pre|post)\b.*[ \t]--state[ \t=]+(\S+)"
+        by_hand = re.search(hook, file.read(_SEARCHED_BYTES))
+    if by_hand:
+        return Paths(path, path, Folder(os.path.join(os.path.dirname(path), by_hand[1])))
+    return paths
+
+
+def _of_folder(path: str) -> Paths:
+    folder = Folder(path)
+    if os.path.exists(folder.dag_file) and path.endswith(SUFFIX):
+        return Paths.of(path[: -len(SUFFIX)])
+    if not os.path.isdir(folder.nodes):
+        raise CrabwrapError(f"{path} is a folder with no crabwrap state. Name the DAG file.")
+    dag = (folder.read(folder.run_file, mend=False) or {}).get("dag") or path
+    return Paths(dag, dag, folder)
