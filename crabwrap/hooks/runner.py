@@ -27,13 +27,14 @@ _OUTPUTS = ("transfer_output_files", "TransferOutputFiles")
 _REMAPS = ("transfer_output_remaps", "TransferOutputRemaps")
 _TRANSFER = ("should_transfer_files", "ShouldTransferFiles")
 _CHANGED = ("executable", "transfer_executable", _INPUTS[0], _OUTPUTS[0], _REMAPS[0])
+_MENTION = re.compile(rf"(\$\w*\()({'|'.join(_CHANGED)})\b", re.IGNORECASE)
 _SET_DIRECTLY = ("Cmd", "TransferExecutable", "TransferInput", "TransferOutput", _REMAPS[1])
 
 
 def obstacle(description: Description) -> str | None:
     """Why this job cannot take the runner, or None."""
     universe = (description.value("universe", "JobUniverse") or "vanilla").lower()
-    executable = description.value("executable") or ""
+    executable = _executable(description)
     if universe not in ("vanilla", "container", "docker"):
         return f"it is in the {universe} universe"
     if not executable:
@@ -63,7 +64,7 @@ def submit_lines(job: RunnerJob) -> list[str]:
                 ' , ; " \\ $ in it. Rename the folder, or turn the runner off.'
             )
     work.begin()
-    payload = description.value("executable") or ""
+    payload = _executable(description)
     is_sent = not (description.value("transfer_executable") or "").lower().startswith("f")
     if is_sent:  # HTCondor looks for it where the job is submitted, and not in its initialdir
         payload = os.path.join(os.path.abspath(job.directory), payload)
@@ -85,23 +86,40 @@ def submit_lines(job: RunnerJob) -> list[str]:
     return lines
 
 
+def _own(description: Description, *keys: str) -> str:
+    """The user's value. Where `queue` sets macros for each job, HTCondor has to expand them."""
+    raw, value = description.raw(*keys) or "", description.value(*keys) or ""
+    is_late = _queue_macros(description) and raw.count('"') == value.count('"')
+    return (raw if is_late and not _MENTION.search(raw) else value).strip('" ')
+
+
+def _queue_macros(description: Description) -> list[str]:
+    found = re.match(r"(?is)\s*queue\s(.*?)\b(in|from|matching)\b", description.tail[:4000])
+    return ["item", *re.findall(r"\w+", found[1].lower())] if found else []
+
+
+def _executable(description: Description) -> str:
+    """It starts with `$` only if nothing yet says whether the path is absolute."""
+    text = _own(description, "executable")
+    macro = re.match(r"\$\((\w+)", text)
+    if macro and macro[1].lower() not in _queue_macros(description):
+        return description.value("executable") or ""
+    return text
+
+
 def _keep_meanings(description: Description) -> Iterator[str]:
     """Macros expand late, so `output = $(executable).out` would follow our change."""
-    mention = re.compile(rf"(\$\w*\()({'|'.join(_CHANGED)})\b", re.IGNORECASE)
     names = re.findall(r"(?m)^\s*([+\w.]+)\s*@?=", description.head)
-    for name in dict.fromkeys(["arguments", *names]):
+    for name in dict.fromkeys(["arguments", "input", "output", "error", "environment", *names]):
         raw = description.raw(name) or ""
-        if name.lower() not in _CHANGED and mention.search(raw):
-            for _, key in mention.findall(raw):
-                yield f"crabwrap_own_{key} = {description.value(key) or ''}"
-            yield f"{name} = " + mention.sub(r"\1crabwrap_own_\2", raw)
+        if name.lower() not in _CHANGED and _MENTION.search(raw):
+            for _, key in _MENTION.findall(raw):
+                yield f"crabwrap_own_{key} = {_own(description, key)}"
+            yield f"{name} = " + _MENTION.sub(r"\1crabwrap_own_\2", raw)
 
 
 def _transfers(description: Description, work: Work, payload: str | None) -> Iterator[str]:
-    def own(keys: tuple[str, str]) -> str:
-        return (description.value(*keys) or "").strip('" ')
-
-    inputs = [own(_INPUTS), payload]
+    inputs = [_own(description, *_INPUTS), payload]
     if work.shelf and not work.shelf.shared:
         for proc in work.shelf.stocked():
             yield f"crabwrap_restart_{proc} = {work.shelf.place(proc)}"
@@ -109,8 +127,9 @@ def _transfers(description: Description, work: Work, payload: str | None) -> Ite
     yield f"transfer_input_files = {', '.join(filter(None, inputs))}"
     # With no list, HTCondor returns every new file, and ours among them.
     if description.value(*_OUTPUTS):
-        yield f"transfer_output_files = {', '.join(filter(None, [BUNDLE, own(_OUTPUTS)]))}"
-    remaps = [f"{BUNDLE} = {work.bundle('$(Cluster)', '$(Process)')}", own(_REMAPS)]
+        outputs = [BUNDLE, _own(description, *_OUTPUTS)]
+        yield f"transfer_output_files = {', '.join(filter(None, outputs))}"
+    remaps = [f"{BUNDLE} = {work.bundle('$(Cluster)', '$(Process)')}", _own(description, *_REMAPS)]
     yield f'transfer_output_remaps = "{"; ".join(filter(None, remaps))}"'
     # With success_exit_code, these are all that a failed job returns.
     failure_files = [BUNDLE, (description.value("MY.FailureFiles") or "").strip('"')]

@@ -13,6 +13,7 @@ from crabwrap.core.text import digest, some
 from crabwrap.store.checkpoints import Shelf
 from crabwrap.worker import bundle
 from crabwrap.worker.files import CHUNK, Fault, is_folder, read_object, remove, write_object
+from crabwrap.worker.manifest import is_number
 from crabwrap.worker.settings import CRAB_CODES
 
 TYPE_CHECKING = False
@@ -99,7 +100,10 @@ def read_back(
         told = _with_report(outcome, report)
         if cause_of(told, job.policy.report["required"]) is None:
             shelf.clear()  # the small bundle stays, for a POST that runs again
-            return told, report, None
+            notes = _checkpoint_notes(report)
+            findings = {**told.findings, "checkpoints": notes} if notes else told.findings
+            return told.replace(findings=findings), report, None
+        _take_in_siblings(job, work, ended)
         account = _take_in(job, shelf, ended.proc, returned, evidence, report, trouble)
         write_object(f"{evidence}/account.json", account)
     report = _table(account, "report")
@@ -145,24 +149,14 @@ def _take_in(
     report: dict[str, Any],
     trouble: str | None,
 ) -> dict[str, Any]:
-    remove(evidence)
-    try:
-        if report:
-            bundle.unpack(returned, evidence)
-    except Fault as error:
-        trouble = str(error)
-        remove(evidence)
-    os.makedirs(evidence, exist_ok=True)
-
-    told = _table(_table(report, "runner"), "checkpoints")
-    shelf.forget(proc, _listed(told, "unusable"), spare=job.token)
-    damaged = {} if shelf.shared else shelf.admit(proc, f"{evidence}/checkpoints")
+    trouble = _unpack(returned, evidence, report) or trouble
+    damaged = _shelve(job, shelf, proc, evidence, report)
     newest, on_shelf = shelf.inspect(proc)
     checkpointed = bool(newest and shelf.made_by(proc, newest, job.token))
     if shelf.shared and not os.path.lexists(shelf.root):  # only the workers mount it
-        checkpointed = bool(_listed(told, "new"))
+        checkpointed = bool(_listed(_checkpoints_in(report), "new"))
 
-    notes = _listed(told, "notes")
+    notes = _checkpoint_notes(report)
     notes += [
         f"skipped damaged checkpoint {n}: {why}" for n, why in {**damaged, **on_shelf}.items()
     ]
@@ -178,6 +172,54 @@ def _take_in(
         "damaged": list(on_shelf),
         "checkpointed": checkpointed,
     }
+
+
+def _take_in_siblings(job: RunnerJob, work: Work, ended: Ended) -> None:
+    """The jobs of one node tend to run out of time together, and each has its own progress."""
+    shelf, staging = work.find_shelf(), f"{work.folder}/returned.sibling"
+    start = os.path.basename(work.bundle(ended.cluster, ""))
+    for name in os.listdir(work.folder):
+        proc = name[len(start) :]
+        if name.startswith(start) and is_number(proc) and int(proc) != ended.proc:
+            report, _ = _report_in(f"{work.folder}/{name}")
+            _unpack(f"{work.folder}/{name}", staging, report)
+            _shelve(job, shelf, int(proc), staging, report)
+            shelf.prune(int(proc), job.policy.checkpoints["keep"])
+    remove(staging)
+
+
+def _unpack(returned: str, folder: str, report: dict[str, Any]) -> str | None:
+    """Makes the folder afresh. It is empty if there is no bundle, or something wrong with it."""
+    remove(folder)
+    trouble = None
+    try:
+        if report:
+            bundle.unpack(returned, folder)
+    except Fault as error:
+        trouble = str(error)
+        remove(folder)
+    os.makedirs(folder, exist_ok=True)
+    return trouble
+
+
+def _shelve(
+    job: RunnerJob, shelf: Shelf, proc: int, unpacked: str, report: dict[str, Any]
+) -> dict[str, str]:
+    """Returns what is wrong with each checkpoint that came back damaged."""
+    shelf.forget(proc, _listed(_checkpoints_in(report), "unusable"), spare=job.token)
+    return {} if shelf.shared else shelf.admit(proc, f"{unpacked}/checkpoints")
+
+
+def _checkpoints_in(report: dict[str, Any]) -> dict[str, Any]:
+    return _table(_table(report, "runner"), "checkpoints")
+
+
+def _checkpoint_notes(report: dict[str, Any]) -> list[str]:
+    told = _checkpoints_in(report)
+    resumed = (
+        [f"resumed from checkpoint {told['restart']}"] if is_number(told.get("restart")) else []
+    )
+    return resumed + _listed(told, "notes")
 
 
 def _with_report(outcome: Outcome, report: dict[str, Any]) -> Outcome:
@@ -209,6 +251,10 @@ def _with_report(outcome: Outcome, report: dict[str, Any]) -> Outcome:
     missing = _listed(facts, "missing_outputs")
     if missing:
         findings["missing_outputs"] = f"never written: {some(missing, 5)}"
+    for when in ("before", "after"):
+        error = _table(_table(facts, "probes"), when).get("error")
+        if error and isinstance(error, str):
+            findings[f"probes_{when}"] = error[:500]
     survivors = facts.get("survivors")
     if survivors and type(survivors) is int:
         findings["survivors"] = f"{survivors} of its processes outlived SIGKILL"

@@ -5,9 +5,12 @@ import signal
 import stat
 import sys
 
+from . import manifest
 from .ads import Ad, asked_for, settings_for
+from .bundle import add_file, add_report, unpack
 from .files import BUNDLE, CARRIED, Fault, native, remove
 from .runner import Run, parse_environment
+from .settings import BROKEN
 from .streams import say
 from .tree import exit_as
 
@@ -22,6 +25,15 @@ _FROM_LAUNCHER = 9
 
 
 def main() -> None:
+    try:
+        status = _run_job()
+    except (Fault, OSError) as error:
+        say(f"the job could not be set up: {error}")
+        status = BROKEN
+    exit_as(status)
+
+
+def _run_job() -> int:
     environment, ignore_sigpipe = _as_started()
     job = Ad.read(environment.get("_CONDOR_JOB_AD"))
     machine = Ad.read(environment.get("_CONDOR_MACHINE_AD"))
@@ -54,9 +66,9 @@ def main() -> None:
     run.execute([_payload(job, transferred), *sys.argv[1:]], environment)
     try:
         _finish(run, settings, job, bundle, bool(carried), transferred)
-    except (Fault, OSError) as error:
+    except Exception as error:  # whatever it is, the payload's own ending has to stand
         say(f"the job report could not be returned: {error}")
-    exit_as(run.status)
+    return run.status
 
 
 def _as_started() -> "Tuple[Dict[str, str], bool]":
@@ -89,9 +101,6 @@ def _take_back(bundle: str, home: str, work: str) -> None:
     """With ON_EXIT_OR_EVICT, what we packed at an eviction comes to the job's next run."""
     if not os.path.isfile(bundle) or not os.path.getsize(bundle):
         return
-    from . import manifest
-    from .bundle import unpack
-
     staging = os.path.join(work, "evicted")
     try:
         remove(staging)
@@ -108,8 +117,6 @@ def _take_back(bundle: str, home: str, work: str) -> None:
 def _finish(
     run: Run, settings: "Settings", job: Ad, bundle: str, carried: bool, transferred: bool
 ) -> None:
-    from .bundle import add_file, add_report
-
     restarting = run.status == settings.restart_code
     if run.failed and transferred and not restarting:
         run.report["runner"]["missing_outputs"] = _excuse_missing_outputs(job)
@@ -137,9 +144,6 @@ def _pack_checkpoints(run: Run, file: "BinaryIO") -> None:
     """Each file goes as soon as it is packed, since the disk may be what ran out."""
     if not run.checkpoints:
         return
-    from . import manifest
-    from .bundle import add_file
-
     checkpoints = run.checkpoints
     new = checkpoints.new()
     for name in manifest.numbered(checkpoints.home):

@@ -7,7 +7,7 @@ import time
 
 from .files import CHUNK, Fault, read_object, walk
 from .recorder import Recorder
-from .settings import BROKEN, CRAB_CODES, ENDED
+from .settings import BROKEN, CRAB_CODES
 from .streams import Streams, say
 from .tree import Tree
 from .watch import Watch
@@ -48,7 +48,7 @@ class Run:
         settings, began = self._settings, time.monotonic()
         earlier_report = _changed_at(settings.own_report)
         if not self._host_is_fit("before", settings.probes):
-            self.status = ENDED
+            self.status = settings.ended_code
         else:
             try:
                 environment = {**environment, **self._prepare(environment)}
@@ -109,8 +109,11 @@ class Run:
             try:
                 os.execvpe(command[0], list(command), environment)
             except OSError as error:
-                say(f"cannot run {command[0]}: {error.strerror}")
-                return 127 if error.errno == errno.ENOENT else 126
+                missing, why = error.errno == errno.ENOENT, error.strerror
+                if missing and "/" in command[0] and os.path.exists(command[0]):
+                    why = "this host lacks its interpreter, or its #! line ends in CRLF"
+                say(f"cannot run {command[0]}: {why}")
+                return 127 if missing else 126
 
         tree.start(become_payload)
         streams.listen()
@@ -124,7 +127,7 @@ class Run:
         survivors = tree.kill()
         own_status = -signal.SIGKILL if tree.status is None else tree.status
         # Whatever a payload says as it is ended, it did not finish.
-        self.status = ENDED if verdict else own_status
+        self.status = settings.ended_code if verdict else own_status
         peak = max(watch.memory.peak, tree.largest_mb if settings.sum_resident else 0)
         self._facts.update(
             streams.finish(2 if verdict or tree.interrupted else None),
@@ -149,7 +152,6 @@ class Run:
         from .health import examine
 
         out_dir = os.path.join(self._work, "probes", when)
-        os.makedirs(out_dir, exist_ok=True)
         verdict = examine(
             packs, self._settings, self._tree, out_dir, self._watch.term_at, when == "after"
         )
@@ -184,7 +186,7 @@ class Run:
             code, message = 0, own.get("exitMsg") or "OK"
         if self._cause in CRAB_CODES:
             code = CRAB_CODES[self._cause]
-        elif own_code and self.status != ENDED:
+        elif own_code:
             code, message = own_code, own.get("exitMsg") or f"exit code {own_code}"
         return {
             "exitCode": code,

@@ -45,3 +45,8 @@ class Settings:
         for name, value in values.items():
             getattr(self, name)  # a name that is no setting is a bug
             setattr(self, name, value)
+
+    @property
+    def ended_code(self) -> int:
+        """Never one that HTCondor would take for a success, or for a request to start again."""
+        return max({ENDED, ENDED - 1, ENDED - 2} - {self.success_code, self.restart_code or 0})

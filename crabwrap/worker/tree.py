@@ -38,7 +38,7 @@ class Tree:
 
     def start(self, body: "Callable[[], int]") -> None:
         """Run `body` in a new first process."""
-        self.status = None
+        self.status, self.largest_mb = None, 0.0
         self._first = os.fork()
         if self._first:
             return
