@@ -20,7 +20,8 @@ def replay(
     outcomes: Iterable[Outcome | Resubmit | Mapping[str, Any]], policy: PolicyLike, seed: int = 0
 ) -> list[Decision]:
     """One decision for each outcome, in order. A resubmit record gets none."""
-    return [decision for _, decision in decided(_checked(outcomes), load_policy(policy), seed)]
+    replayer = Replayer(load_policy(policy), seed)
+    return [decision for line in _checked(outcomes) if (decision := replayer.take(line))]
 
 
 def _checked(lines: Iterable[object]) -> Iterator[Outcome | Resubmit]:
@@ -31,16 +32,19 @@ def _checked(lines: Iterable[object]) -> Iterator[Outcome | Resubmit]:
             raise CrabwrapError(f"outcome {number}: {error}") from None
 
 
-def decided(
-    lines: Iterable[Outcome | Resubmit], policy: Policy, seed: int = 0
-) -> Iterator[tuple[Outcome, Decision]]:
-    """Memory grows with the nodes, not with the lines."""
-    histories: dict[str, History] = {}
-    for line in lines:
-        history = histories.get(line.node, _NO_HISTORY)
+class Replayer:
+    """Its memory grows with the nodes, not with the lines."""
+
+    def __init__(self, policy: Policy, seed: int = 0) -> None:
+        self.policy, self._seed = policy, seed
+        self._histories: dict[tuple[str, str], History] = {}
+
+    def take(self, line: Outcome | Resubmit, dag: str = "") -> Decision | None:
+        node = dag, line.node
+        history = self._histories.get(node, _NO_HISTORY)
         if isinstance(line, Resubmit):
-            histories[line.node] = history.renewed(line)
-        else:
-            decision = decide(policy, history, line, seed)
-            histories[line.node] = history.after(line, decision)
-            yield line, decision
+            self._histories[node] = history.renewed(line)
+            return None
+        decision = decide(self.policy, history, line, self._seed)
+        self._histories[node] = history.after(line, decision)
+        return decision

@@ -1,0 +1,157 @@
+"""Follows each job through an event log, and tells what became of each attempt.
+
+A job that HTCondor ran again in the queue, after a hold or under `max_retries`, gives an outcome
+for each failed run: those are the retries of people who have no crabwrap.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from crabwrap.analysis.sources.entry import Entry, Reading
+from crabwrap.analysis.sources.jobs import (
+    PEOPLES_HOLDS,
+    in_megabytes,
+    outcome_from,
+    speaks_for_node,
+    with_resubmits,
+)
+from crabwrap.condor import events
+from crabwrap.condor.additions import DISK, MEMORY
+from crabwrap.condor.events import Ended
+from crabwrap.core.cause import cause_of
+from crabwrap.core.outcome import Outcome
+
+_IMAGE_SIZE = 6
+_NOOP = 0  # the cluster of every node that has no job
+
+
+@dataclass
+class _Job:
+    run: Ended
+    memory_used: float | None = None
+    ends: list[tuple[int, Outcome]] = field(default_factory=list)  # with their events' numbers
+    last_event: int = 0
+
+
+@dataclass
+class _Cluster:
+    jobs: dict[int, _Job] = field(default_factory=dict)
+    post_code: int | None = None
+
+
+class Fold:
+    def __init__(self, reading: Reading) -> None:
+        self._sites = [name.lower() for name in reading.site_attributes]
+        self._open: dict[int, _Cluster] = {}
+        self._done: list[tuple[int, Outcome]] = []
+        self._count = 0
+
+    def take(self, parsed: Any, text: str) -> None:
+        """One event, as htcondor2 read it and as text."""
+        event = events.parse_event(text.removesuffix("...\n").encode())
+        if not event or event.cluster <= _NOOP or event.proc < 0:
+            return
+        self._count += 1
+        cluster = self._open.setdefault(event.cluster, _Cluster())
+        if event.kind == events.POST_ENDED:
+            signal = parsed.get("TerminatedBySignal")
+            cluster.post_code = -signal if signal else parsed.get("ReturnValue")
+            self._close(event.cluster, parsed.get("DAGNodeName"))
+            return
+        if event.kind == events.SUBMIT and event.proc in cluster.jobs:
+            self._close(event.cluster)  # the log of another schedd, or of a new one, follows
+            cluster = self._open[event.cluster] = _Cluster()
+        if event.proc not in cluster.jobs:
+            cluster.jobs[event.proc] = _Job(Ended(cluster=event.cluster, proc=event.proc))
+        job = cluster.jobs[event.proc]
+        if event.kind == _IMAGE_SIZE:
+            job.memory_used = parsed.get("MemoryUsage", job.memory_used)
+        elif not job.run.is_over:
+            self._advance(job, event, parsed)
+
+    def _advance(self, job: _Job, event: events.Event, parsed: Any) -> None:
+        run = job.run
+        requeued = event.kind == events.EXECUTE and (run.exit_code or run.signal)
+        released = event.kind == events.RELEASED and _is_held(run)
+        if (requeued or released) and not run.notes:
+            job.ends.append((job.last_event, self._outcome(job)))
+            run = job.run = Ended(cluster=run.cluster, proc=run.proc, node=run.node)
+            job.memory_used = None
+        job.last_event = self._count
+        run.take(event)
+        if event.kind == events.EXECUTE and not run.host:
+            address = parsed.get("ExecuteHost", "")  # all that older logs have
+            named = re.search(r"alias=([^&>]+)", address) or re.match(r"<(.+?):[0-9]+[?>]", address)
+            run.host = named[1] if named else None
+
+    def _outcome(self, job: _Job) -> Outcome:
+        run = job.run
+        used, asked = {}, {}
+        for name, request in (("memory", MEMORY), ("disk", DISK), ("cpus", None)):
+            used[name], asked[name], _ = run.usage.get(name, (None, None, None))
+            if asked[name] is None and request:
+                megabytes = request.amount(run.notes.get(name))
+                asked[name] = megabytes and megabytes / request.unit
+            if asked[name] is None and run.slot.get(name, "").isdecimal():
+                asked[name] = int(run.slot[name])  # what it got, for want of what it asked for
+        failed_hold = run.hold_code not in PEOPLES_HOLDS
+        return outcome_from(
+            node=run.node or f"{run.cluster}.{run.proc}",
+            job_id=f"{run.cluster}.{run.proc}",
+            time=run.time or run.stopped,
+            exit_code=run.exit_code,
+            signal=run.signal,
+            hold_code=run.hold_code if failed_hold else None,
+            hold_subcode=run.hold_subcode if failed_hold else None,
+            hold_reason=run.hold_reason if failed_hold else None,
+            remove_reason=run.remove_reason,
+            host=run.host,
+            site=next((run.slot[name] for name in self._sites if name in run.slot), None),
+            cpus=asked["cpus"],
+            memory_mb=asked["memory"],
+            disk_mb=in_megabytes(asked["disk"]),
+            memory_used_mb=job.memory_used if used["memory"] is None else used["memory"],
+            disk_used_mb=in_megabytes(used["disk"]),
+            wall_s=run.wall_s,
+        )
+
+    def _close(self, number: int, node: str | None = None) -> None:
+        cluster = self._open.pop(number)
+        jobs = list(cluster.jobs.values())
+        over = [job for job in jobs if job.run.is_over or _is_held(job.run)]
+        for job in over:
+            job.ends.append((job.last_event, self._outcome(job)))
+        node = node or next((job.run.node for job in jobs if job.run.node), None)
+        if not node:
+            self._done += [end for job in jobs for end in job.ends]
+            return
+        ends = jobs[0].ends if len(jobs) == 1 else _as_one(over, len(over) == len(jobs))
+        for _, outcome in ends:
+            outcome.node = node
+        # In a wrapped DAG the POST is ours, and its code is a decision and no evidence.
+        if ends and over and cluster.post_code is not None and not jobs[0].run.notes:
+            ends[-1][1].post_code = cluster.post_code
+        self._done += ends
+
+    def entries(self) -> Iterator[Entry]:
+        for number in list(self._open):
+            self._close(number)
+        self._done.sort(key=lambda end: end[0])
+        return with_resubmits(("", None, outcome) for _, outcome in self._done)
+
+
+def _is_held(run: Ended) -> bool:
+    return run.status == "held" and run.hold_code not in PEOPLES_HOLDS
+
+
+def _as_one(over: list[_Job], complete: bool) -> list[tuple[int, Outcome]]:
+    """A node of several jobs has not succeeded until they all have."""
+    ends = sorted((job.ends[-1] for job in over), key=lambda end: end[0])
+    if not ends:
+        return []
+    outcome = speaks_for_node([outcome for _, outcome in ends])
+    return [(ends[-1][0], outcome)] if complete or cause_of(outcome) else []
