@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import signal
 import time
 
@@ -59,7 +60,7 @@ class Run:
         if self._message:
             say(self._message)
         own = self._own_report(earlier_report)
-        own_code = own.get("exitCode") if type(own.get("exitCode")) is int else None
+        own_code = _code_in(own)
         self._facts["own_code"] = own_code
         self.failed = bool(self._message or own_code or self.status != settings.success_code)
         if self.failed and self._worth_probing():
@@ -215,6 +216,14 @@ class Run:
             account = self.report["runner"].setdefault("checkpoints", {})
             account.update({f"{kind}_s": round(spent, 4) for kind, spent in seconds.items()})
             self.checkpoints.close()
+
+
+def _code_in(own: "Dict[str, Any]") -> "Optional[int]":
+    """A script may well write 8020 as "8020" or 8020.0."""
+    found = re.fullmatch(r"\s*(-?[0-9]{1,10})(\.0*)?\s*", str(own.get("exitCode")))
+    if "exitCode" in own and not found:
+        say(f"the payload's own exitCode is not a whole number: {own['exitCode']!a:.60}")
+    return int(found.group(1)) if found else None
 
 
 def _changed_at(path: "Optional[str]") -> "Optional[int]":

@@ -80,6 +80,12 @@ def test_its_own_report_and_long_code_are_kept(node, status):
     assert (cause_of(outcome), outcome.code, outcome.message) == ("exit", 8020, "no file")
 
 
+@pytest.mark.parametrize("written", ['"8020"', "8020.0"])
+def test_its_own_code_counts_however_it_is_written(node, written):
+    node.policy = {"report": {"path": "report.json"}}
+    assert node.run(f"""echo '{{"exitCode": {written}}}' >report.json""").post().code == 8020
+
+
 def test_an_own_report_that_was_there_before_is_not_this_attempts(node):
     node.policy = {"report": {"path": "report.json"}}
     attempt = node.run("exit 1", files={"report.json": b'{"exitCode": 8020}'})
