@@ -67,7 +67,7 @@ def _findings(before: list[str], exception: list[str]) -> dict[str, Any]:
 
 
 def _bad_file(name: str, kind: str) -> dict[str, Any]:
-    if _PRIVATE.match(name):  # Rucio does not know it, so no operator can repair it
+    if _PRIVATE.search(name):  # Rucio does not know it, so no operator can repair it
         return {}
     findings = {"bad_file": name, "bad_file_kind": kind}
     if kind == "suspicious":

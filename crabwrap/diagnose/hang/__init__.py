@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import os
+import re
 
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.text import some
+from crabwrap.diagnose.excerpts import excerpts
 from crabwrap.diagnose.hang.blame import blame, describe, summarize
 from crabwrap.diagnose.hang.finding import Search
-from crabwrap.diagnose.hang.hosts import hosts_in_file, hosts_in_logs
+from crabwrap.diagnose.hang.hosts import as_pool_names, hosts_in_file, hosts_in_logs
 from crabwrap.diagnose.hang.reading import read_trace
+from crabwrap.diagnose.hang.trace import ranks_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,6 +24,12 @@ if TYPE_CHECKING:
 
 # A wrong call is the program's fault, and would be the same on any host.
 _POINTS_AT_HOST = ("stuck", "stalled", "no-dump")
+_GLOO_ABORT = "op.preamble.length <= op.nbytes"
+_FAILED_COLLECTIVE = re.compile(
+    r"Timed out waiting \d+ms for|Watchdog caught collective operation timeout"
+    r"|gloo.{0,200}Connection (?:closed|reset) by peer"
+)
+_LOG_HEAD, _LOG_TAIL = 2 * 2**20, 2**19
 
 
 def diagnose(outcome: Outcome, evidence: Evidence) -> Mapping[str, Any]:
@@ -30,7 +39,7 @@ def diagnose(outcome: Outcome, evidence: Evidence) -> Mapping[str, Any]:
     if not dumps:
         return {"summary": f"No Flight Recorder dumps: {search.notes[0]}."} if explicit else {}
     try:
-        report = examine(dumps, search, evidence.logs)
+        report = examine(dumps, search, evidence.logs, job_host=outcome.host)
     except CrabwrapError as error:
         return {"summary": str(error).partition("\n")[0]}
     kept = ("summary", "collective", "suspects", "guilty_hosts")
@@ -38,17 +47,24 @@ def diagnose(outcome: Outcome, evidence: Evidence) -> Mapping[str, Any]:
 
 
 def examine(
-    dumps: Mapping[int, str], search: Search, logs: Sequence[str], size: int | None = None
+    dumps: Mapping[int, str],
+    search: Search,
+    logs: Sequence[str],
+    size: int | None = None,
+    job_host: str | None = None,
 ) -> dict[str, Any]:
     """What `crabwrap hang --json` prints."""
     traces, warnings = {}, []
-    for rank, path in dumps.items():
+    for number, path in dumps.items():
         try:
-            traces[rank] = read_trace(path)
+            traces[number] = read_trace(path)
         except CrabwrapError as error:
             warnings.append(str(error))
     if not traces:
         raise CrabwrapError("\n".join(warnings[:5]))
+    rank_of = ranks_of(dumps.keys(), traces)
+    dumps = {rank_of[number]: path for number, path in dumps.items()}
+    traces = {rank_of[number]: trace for number, trace in traces.items()}
 
     folders = sorted({os.path.dirname(path) for path in dumps.values()})
     hosts: dict[int, str] = {}
@@ -59,11 +75,21 @@ def examine(
             except CrabwrapError as error:
                 warnings.append(str(error))
 
-    found = blame(traces, dumps.keys() - traces.keys(), max(hosts, default=0) + 1, size)
+    texts = [text for log in logs for text in excerpts(log, _LOG_HEAD, _LOG_TAIL)]
+    found = blame(
+        traces,
+        unreadable=dumps.keys() - traces.keys(),
+        at_least=max(hosts, default=0) + 1,
+        size=size,
+        aborted=any(_GLOO_ABORT in text for text in texts),
+        failed=any(map(_FAILED_COLLECTIVE.search, texts)),
+    )
     if size is not None and found.size > size:
         raise CrabwrapError(f"the job has at least {found.size} ranks, not {size}.")
     if found.guilty.keys() - hosts.keys():
-        hosts = {**hosts_in_logs(logs, found.size), **hosts}
+        hosts = {**hosts_in_logs(texts, found.size), **hosts}
+    if job_host:
+        hosts = as_pool_names(hosts, found.size, job_host)
     guilty = [
         {"rank": rank, "kind": charge.kind, "reason": charge.reason, "host": hosts.get(rank)}
         for rank, charge in found.guilty.items()

@@ -52,20 +52,29 @@ def blame(
     unreadable: Collection[int] = (),
     at_least: int = 0,
     size: int | None = None,
+    aborted: bool = False,
+    failed: bool = False,
 ) -> Blame:
-    """`size` is the number of ranks if a person gave it, and `at_least` a lower bound on it."""
+    """`size` is the number of ranks if a person gave it, and `at_least` a lower bound on it.
+
+    `aborted` says that gloo killed a rank for receiving more than it expected, and `failed`
+    that a collective raised an error, which gloo's dumps do not show.
+    """
     job = Job(traces, max(size or 0, at_least, max(unreadable, default=0) + 1), size is not None)
-    inquiry = _Inquiry(job, unreadable)
+    inquiry = _Inquiry(job, unreadable, aborted)
     inquiry.compare_calls()
     inquiry.follow_waits()
     if not inquiry.guilty and not inquiry.doubts:
         inquiry.untangle()
+    if failed and not inquiry.guilty and not inquiry.doubts and not unreadable:
+        inquiry.doubt("the log shows that a collective failed, but no known rank is behind", None)
     return inquiry.result()
 
 
 class _Inquiry:
-    def __init__(self, job: Job, unreadable: Collection[int]) -> None:
+    def __init__(self, job: Job, unreadable: Collection[int], aborted: bool) -> None:
         self.job = job
+        self.aborted = aborted
         self.unreadable = set(unreadable)
         # The surest and largest wait comes first, since it names a guilty rank's collective.
         self.waits = sorted(
@@ -126,6 +135,9 @@ class _Inquiry:
         for rank, wait in ends.items():
             if rank in self.unreadable:
                 self.doubt("a dump that could decide it is unreadable", wait.op, [rank])
+            elif rank not in traces and self.aborted:
+                why = "ranks gave different sizes, and gloo aborted those that received too much"
+                self.doubt(why, wait.op, [rank])
             elif rank not in traces and len(self.job.no_dump) > len(traces):
                 self.doubt("most ranks left no dump", wait.op, [rank])
             elif rank in traces and traces[rank].hidden_p2p and len(ends) > 1:

@@ -10,7 +10,7 @@ from crabwrap.core.record import Record
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
+    from collections.abc import Collection, Mapping, Sequence
     from typing import Any, TypeVar
 
     T = TypeVar("T")
@@ -48,6 +48,7 @@ class Trace(Record):
     ended: Mapping[str, int]  # by group, the last collective that is behind this rank
     members: Mapping[str, Sequence[int]]  # of the groups whose ranks the dump lists
     whole: bool  # nothing was overwritten or left out
+    new_group: bool  # it ends on a group's first few collectives, which may all have timed out
     hidden_p2p: bool  # the rank sends or receives through gloo, which records neither
 
 
@@ -86,10 +87,32 @@ def trace_of(dump: object) -> Trace:
         whole=entries[-1].get("record_id") == len(entries) - 1
         if entries
         else not dump.get("pg_status"),
+        new_group=any(
+            indices[0] == len(entries) - len(indices) and _seq(entries[-1]) == len(indices) <= _KEPT
+            for indices in collectives.values()
+        ),
         hidden_p2p=any(
             entry.get("op_id", 0) > _seq(entry) and _op(entry, DONE).gloo for entry in lasts
         ),
     )
+
+
+def ranks_of(numbers: Collection[int], traces: Mapping[int, Trace]) -> dict[int, int]:
+    """The rank for each number that ends a file's name. A prefix can end in digits too.
+
+    run70 is rank 0 of `run7` only if the groups that the dumps list rule out rank 70.
+    """
+    for cut in range(len(str(min(numbers)))):
+        if len({str(number)[:cut] for number in numbers}) > 1:
+            break
+        ranks = {number: int(str(number)[cut:]) for number in numbers}
+        if len(set(ranks.values())) == len(ranks) and all(
+            any(ranks[number] in group for group in trace.members.values())
+            for number, trace in traces.items()
+            if trace.members
+        ):
+            return ranks
+    return {number: number for number in numbers}
 
 
 def _a(kind: type[T], value: object) -> T:

@@ -83,7 +83,10 @@ class Job:
         rooted = op.name in _ROOTED
         # A rank that completed a collective without a root shows that all took part.
         proven = not rooted and any(self._completed(rank, op) for rank in passed)
-        if proven or (passed and not behind and not (no_dump and (rooted or pending))):
+        # A member that no dump speaks for may be what holds the rest up.
+        unlisted = op.group not in self.members and (pending or self.no_dump)
+        unseen = (no_dump and (rooted or pending)) or (unlisted and rooted)
+        if proven or (passed and not behind and not unseen):
             # Those left in it wait for nobody. If they are the most, it broke off half way.
             return Wait(op=op, ranks=pending) if proven and len(pending) > len(passed) else None
 
@@ -107,7 +110,10 @@ class Job:
             group = wait.op.group
             if not wait.absent and group not in self.members:
                 # A member would have left earlier entries, unless its buffer has lost them.
-                others = idle if wait.op.seq == 1 else forgetful
+                first_use = wait.op.seq == 1 or (
+                    not wait.certain and all(self.traces[rank].new_group for rank in wait.ranks)
+                )
+                others = idle if first_use else forgetful
                 strangers = (rank for rank in others if group not in self.traces[rank].recent)
                 maybe = self.no_dump or list(islice(strangers, 16))
                 if not maybe and not self.size_known and len(wait.ranks) == 1 and wait.op.seq > 1:
