@@ -57,6 +57,8 @@ def line_with(pattern: str, text: str) -> str:
 
 def no_result(text: str) -> Judgement:
     """For output that holds no result: quote what the tool said instead."""
+    if text.lstrip().startswith("{") and json_object(text) is None:
+        return unsupported("no result: the JSON is cut short or damaged")
     said = line_with(r"error|fail|denied|unable|cannot|no such|not enough", text)
     return unsupported("no result: " + (said or line_with(r"\w", text) or "the output is empty"))
 

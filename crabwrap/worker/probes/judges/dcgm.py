@@ -35,9 +35,12 @@ SETUP_MESSAGES = (
     "cannot allocate",
     "out of memory",
     "connect to the host engine",
+    "enforced power limit",
     "skipping",
 )
-SETUP_ERROR_IDS = {18, 20, 21, 22, 23, 25, 26, 28, 29, 47, 48, 55, 56, 60, 68, 73, 89, 90, 96, 124}
+# The same by number, from dcgm_errors.h.
+SETUP_IDS = {18, 20, 21, 22, 23, 25, 26, 28, 29, 47, 48, 55, 56, 60, 68, 72, 73, 89, 90, 96, 124}
+SETUP_IDS |= {37, 53, 74, 78, 82, 117}  # a test or a field that this GPU or DCGM does not offer
 
 
 class Message(NamedTuple):
@@ -73,7 +76,7 @@ def diag(text: str, code: Optional[int]) -> Judgement:
         return failed(line_with(LOST, text))
     if not tests:
         return no_result(text)
-    if report is None and not re.search(r"^[ \t]*\+-+\+-+\+\n(?![ \t]*\|)", text, re.MULTILINE):
+    if report is None and not re.search(r"\|\n\s*\+-+\+-+\+\n(?![ \t]*[|+])", text):
         return unsupported("the table is cut short")
     passed = [test for test in tests if {"pass", "warn"} & {status for _, status in test.statuses}]
     on_gpus = [test for test in tests if test.category != "deployment"]
@@ -101,7 +104,7 @@ def _is_setup(test: Test, message: Message) -> bool:
         return False
     if re.fullmatch(SETUP_TESTS, test.name, re.IGNORECASE):
         return True
-    if message.error_id in SETUP_ERROR_IDS:
+    if message.error_id in SETUP_IDS:
         return True
     squeezed = message.text.lower().replace(" ", "")
     return any(words.replace(" ", "") in squeezed for words in SETUP_MESSAGES)
@@ -126,7 +129,7 @@ def _json_test(entry: Dict[str, Any], category: str) -> Test:
             ids.append(str(result["entity_id"]))
         warnings = result.get("warnings") or []
         for gpu in re.findall(r"(?<![-\d])\d+", " ".join(ids)) or [""]:
-            test.statuses.append((gpu, result.get("status", "").lower()[:4]))
+            test.statuses.append((gpu, result.get("status", "").strip().lower()[:4]))
             for warning in warnings if isinstance(warnings, list) else [warnings]:
                 if isinstance(warning, dict):
                     said = warning.get("warning") or warning.get("warnings") or ""
@@ -179,6 +182,6 @@ def proftester(text: str, code: Optional[int]) -> Judgement:
     if fault:
         return failed(fault)
     # It also prints "All Tests Passed" for a GPU that it does not support.
-    if line_with(r"^Worker \d+|generated", text) and line_with(r"PASSED", text):
+    if line_with(r"^Worker \d+|TestField \d+ test PASSED", text) and line_with("PASSED", text):
         return ok("the GPU held its load")
     return no_result(text)

@@ -75,7 +75,7 @@ def _query(text: str) -> Tuple[Readings, bool]:
     readings: Readings = []
     whole = True
     for line in text.splitlines():
-        cells = [cell.strip(' \t"') for cell in line.split(",")]
+        cells = [cell.strip(' "') for cell in re.split("[,;\t]", line.rstrip(",;"))]
         fields = [cell.partition(" [")[0].lower() for cell in cells]
         if _is_header(fields):
             header = fields
