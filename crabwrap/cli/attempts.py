@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from crabwrap.core.cause import RESOURCES
 from crabwrap.core.decision import Decision
@@ -36,13 +36,44 @@ def show_field(record: Outcome | Decision | Resubmit, name: str) -> str:
     return str(value)
 
 
-def place(outcome: Outcome) -> str:
-    if outcome.host and outcome.site:
-        return f"{outcome.host} ({outcome.site})"
-    return outcome.host or outcome.site or ""
+def heading(outcome: Outcome, clock: Callable[[float], str]) -> str:
+    """Which job, where and when, each after a comma."""
+    place = outcome.host or outcome.site
+    facts = [
+        outcome.job_id and f"job {outcome.job_id}",
+        place and f"on {place}" + (f" ({outcome.site})" if outcome.host and outcome.site else ""),
+        outcome.time and f"ended {clock(outcome.time)}",
+    ]
+    return "".join(f", {fact}" for fact in facts if fact)
 
 
-def uses(outcome: Outcome) -> Iterator[tuple[str, str]]:
+def log_lines(outcome: Outcome) -> list[str]:
+    tail = (outcome.log or "").rstrip()
+    return [line.rstrip("\r").expandtabs() for line in tail.split("\n")] if tail else []
+
+
+def rows(
+    outcome: Outcome, decision: Decision | None, log: Sequence[str]
+) -> list[tuple[str, Sequence[str]]]:
+    """Labels, each with its lines. They are not yet safe to show."""
+    note = [f"({outcome.log_note})"] if outcome.log_note else []
+    found: list[tuple[str, Sequence[str]]] = [
+        *((resource, [figures]) for resource, figures in _uses(outcome)),
+        ("evidence", list(_evidence(outcome))),
+        ("findings", list(_findings(outcome))),
+        ("log", [*log, *note]),
+    ]
+    if decision and (decision.cause or decision.action != "succeed"):
+        found += [
+            ("rule", [decision.rule or ""]),
+            ("decision", [f"{decision.action}: {decision.reason}"]),
+            ("budget", [_budget(decision)]),
+            ("changed", list(_changes(outcome, decision))),
+        ]
+    return [(label, lines) for label, lines in found if any(lines)]
+
+
+def _uses(outcome: Outcome) -> Iterator[tuple[str, str]]:
     """Each request beside its use."""
     for resource, request, use in RESOURCES:
         figures = [
@@ -54,7 +85,7 @@ def uses(outcome: Outcome) -> Iterator[tuple[str, str]]:
             yield resource, ", ".join(figures)
 
 
-def evidence(outcome: Outcome) -> Iterator[str]:
+def _evidence(outcome: Outcome) -> Iterator[str]:
     codes = [
         f"{words} {getattr(outcome, name)}"
         for name, words in _EVIDENCE.items()
@@ -76,7 +107,7 @@ def evidence(outcome: Outcome) -> Iterator[str]:
         yield f"{counted(len(outcome.reruns), 'earlier run')} in the queue, on {some(hosts)}"
 
 
-def findings(outcome: Outcome) -> Iterator[str]:
+def _findings(outcome: Outcome) -> Iterator[str]:
     """Those that are words. `explain --json` has the rest."""
     for name, value in outcome.findings.items():
         items = value if isinstance(value, list) else [value]
@@ -84,7 +115,7 @@ def findings(outcome: Outcome) -> Iterator[str]:
             yield f"{name.replace('_', ' ')}: {some(map(str, items), 10)}"
 
 
-def budget(decision: Decision) -> str:
+def _budget(decision: Decision) -> str:
     if decision.free:
         return f"none spent: {_FREE.get(decision.free, decision.free)}"
     if decision.retries_left is None:
@@ -92,7 +123,7 @@ def budget(decision: Decision) -> str:
     return f"{counted(decision.retries_left, 'retry', 'retries')} left"
 
 
-def changes(outcome: Outcome, decision: Decision) -> Iterator[str]:
+def _changes(outcome: Outcome, decision: Decision) -> Iterator[str]:
     """How the next attempt differs."""
     if decision.action != "retry":
         return

@@ -1,0 +1,149 @@
+"""`crabwrap explain`."""
+
+from __future__ import annotations
+
+import json
+import os
+import time
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import click
+from rich.text import Text
+
+from crabwrap.cli import attempts
+from crabwrap.cli.options import DAG
+from crabwrap.cli.terminal import clock, command_line, console, text
+from crabwrap.condor.dag import read_dag
+from crabwrap.core.decision import Decision
+from crabwrap.core.errors import CrabwrapError
+from crabwrap.core.outcome import Outcome, Resubmit
+from crabwrap.core.text import counted, nearest
+from crabwrap.core.units import show_time
+from crabwrap.launch.paths import Paths, locate
+from crabwrap.store.node import NodeState, checked_node
+
+_STYLES = {"succeed": "green", "retry": "yellow", "park": "yellow"}
+_MOST_COMPARED = 5000  # names, in search of the one that was meant
+
+
+@click.command("explain")
+@click.argument("dag", type=DAG)
+@click.argument("node")
+@click.option(
+    "--lines",
+    metavar="N",
+    type=click.IntRange(min=0),
+    default=10,
+    show_default=True,
+    help="How much of each attempt's log tail to show.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+def explain_command(dag: str, node: str, lines: int, as_json: bool) -> None:
+    """Show each attempt of one node, and why it was decided so.
+
+    \b
+    Examples:
+      crabwrap explain my.dag fit_17
+      crabwrap explain my.dag fit_17 --lines 50
+      crabwrap explain my.dag fit_17 --json
+    """
+    state = _find(locate(dag), dag, node)
+    if as_json:
+        told = [{key: one[key] for key in ("outcome", "decision")} for one in state.attempts()]
+        click.echo(json.dumps({"node": state.node, "attempts": told}))
+        return
+    out = console()
+    for line in _story(state, dag, lines):
+        out.print(line)
+
+
+def _find(top: Paths, dag: str, node: str) -> NodeState:
+    """The DAG's own node, else a sub-DAG's."""
+    dags = [top, *top.inner()]
+    names: list[str] = []
+    for paths in dags:
+        state = _state_in(paths, node)
+        if state:
+            return state
+        if os.path.isfile(paths.source):
+            names += [one.name for one in read_dag(paths.source, _directory(paths)).nodes]
+        if node in names:
+            return NodeState(node=node)
+    alike = sorted(names, key=lambda name: -len(os.path.commonprefix([name.lower(), node.lower()])))
+    close = nearest(node, alike[:_MOST_COMPARED])
+    listing = command_line("crabwrap", "status", dag, "--json")
+    cure = f"Did you mean {close}?" if close else f"List them with: {listing}"
+    raise CrabwrapError(f"{dag} has no node {node}. {cure}")
+
+
+def _directory(paths: Paths) -> str:
+    """Where DAGMan runs, against which includes and splices resolve."""
+    wrapped = paths.folder.read(paths.folder.dag_file, mend=False) or {}
+    return str(wrapped.get("directory") or os.path.dirname(paths.source))
+
+
+def _state_in(paths: Paths, node: str) -> NodeState | None:
+    path = paths.folder.node_file(node)
+    if not os.path.exists(path):
+        return None
+    values = paths.folder.read(path, mend=False)
+    state = checked_node(values) if values else None
+    if not state:
+        raise CrabwrapError(f"{path} is damaged. The node's next hook will set it aside.")
+    return state
+
+
+def _story(state: NodeState, dag: str, lines: int) -> Iterator[Text]:
+    counts = [counted(len(state.attempts()), "attempt")]
+    if state.resubmits:
+        counts.append(counted(state.resubmits, "resubmit"))
+    yield Text.assemble(text(state.node, "bold"), f": {', '.join(counts)}")
+    number = 0
+    for entry, line in zip(state.history, state.lines()):
+        yield Text()
+        if isinstance(line, Resubmit):
+            when = f" at {clock(line.time)}" if line.time else ""
+            given = attempts.overrides(line)
+            yield text(f"Resubmitted{when}" + (f", with {given}" if given else ""), "bold")
+        else:
+            number += 1
+            yield from _attempt(number, line, entry["decision"], lines)
+    yield Text()
+    yield from map(text, _present(state, dag))
+
+
+def _attempt(
+    number: int, outcome: Outcome, decided: Mapping[str, Any], lines: int
+) -> Iterator[Text]:
+    decision = Decision.restore(decided)
+    yield Text.assemble(
+        text(f"Attempt {number}: ", "bold"),
+        text(decision.cause or "success", f"bold {_STYLES.get(decision.action, 'red')}"),
+        text(attempts.heading(outcome, clock)),
+    )
+    log = attempts.log_lines(outcome)
+    shown = log[max(len(log) - lines, 0) :]
+    if len(shown) < len(log):
+        shown.insert(0, f"({counted(len(log) - lines, 'line')} more with --lines {len(log)})")
+    for label, values in attempts.rows(outcome, decision, shown):
+        for n, value in enumerate(values):
+            yield Text.assemble(text(f"  {'' if n else label:<10}", "dim"), text(value))
+
+
+def _present(state: NodeState, dag: str) -> Iterator[str]:
+    if state.state == "succeeded":
+        yield "The node succeeded."
+    elif state.state in ("failed", "parked"):
+        yield "The node failed." if state.state == "failed" else "The node is parked."
+        guard = ["--"] if state.node.startswith("-") else []
+        yield f"To start it again: {command_line('crabwrap', 'resubmit', dag, *guard, state.node)}"
+    elif state.pending:
+        yield f"Attempt {len(state.attempts()) + 1} is prepared or under way."
+    elif (due := max(state.not_before or 0, state.script_due or 0)) > time.time():
+        why = "its own script to ask again" if due == state.script_due else "its delay"
+        yield f"The node waits for {why}, until {clock(due)} ({show_time(due - time.time())} more)."
+    elif state.history:
+        yield "The node waits for DAGMan to start its next attempt."
+    else:
+        yield "No attempt of this node has ended under crabwrap's hooks."

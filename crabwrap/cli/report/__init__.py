@@ -1,0 +1,64 @@
+"""`crabwrap report`."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+import click
+
+from crabwrap.analysis.report import Summary
+from crabwrap.analysis.sources import open_sources
+from crabwrap.cli.history import dag_label, site_option, sources_argument
+from crabwrap.cli.terminal import warn
+from crabwrap.core.errors import CrabwrapError
+from crabwrap.core.text import printable, some
+from crabwrap.store.folder import SUFFIX
+
+
+@click.command("report")
+@sources_argument
+@click.option(
+    "-o",
+    "--output",
+    metavar="FILE",
+    type=click.Path(dir_okay=False, allow_dash=True),
+    help="The file to write, or - for stdout. Default: the first source's name with .html, here.",
+)
+@site_option
+def report_command(names: tuple[str, ...], output: str | None, site_attribute: str | None) -> None:
+    """Write one HTML page, with plots, that works offline.
+
+    A SOURCE is anything that `crabwrap history` reads. Prints the page's path.
+
+    \b
+    Examples:
+      crabwrap report my.dag
+      crabwrap report old.dag.nodes.log -o before.html
+    """
+    from crabwrap.cli.report.page import render  # not for `crabwrap --help`, which it would slow
+
+    sources = open_sources(names, warn)
+    titles = [_title(name) for name in names]
+    output = output or f"{titles[0]}.html"
+    read = {os.path.realpath(path) for path in (*names, *(source.path for source in sources))}
+    if output != "-" and os.path.realpath(output) in read:
+        raise CrabwrapError(f"{output} is a source. Name another file with -o.")
+    summary = Summary()
+    for source in sources:
+        entries = source.entries(site_attribute)
+        summary.add((dag_label(sources, source, dag), line, was) for dag, line, was in entries)
+    page = render(summary, some(titles)).encode()
+    if output == "-":
+        click.echo(page, nl=False)
+        return
+    try:
+        Path(output).write_bytes(page)
+    except OSError as error:
+        cure = "Name another file with -o."
+        raise CrabwrapError(f"{output} cannot be written: {error.strerror}. {cure}") from None
+    click.echo(printable(output))
+
+
+def _title(name: str) -> str:
+    return "history" if name == "-" else Path(os.path.abspath(name)).name.removesuffix(SUFFIX)

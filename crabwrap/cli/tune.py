@@ -1,0 +1,173 @@
+"""`crabwrap tune`. All that it prints is one policy file, with the figures as comments."""
+
+from __future__ import annotations
+
+import json
+import os
+import textwrap
+from collections.abc import Iterator
+
+import click
+
+from crabwrap.analysis.cost import show_cost
+from crabwrap.analysis.payoff import Case, Payoffs
+from crabwrap.analysis.sources import open_sources
+from crabwrap.analysis.tune import MIN_NODES, Proposal, propose
+from crabwrap.cli.history import sources_argument
+from crabwrap.cli.options import policy_option, set_option
+from crabwrap.cli.policy import write_new_policy
+from crabwrap.cli.terminal import command_line, say, warn
+from crabwrap.core.errors import CrabwrapError
+from crabwrap.core.policy import Policy, Rule
+from crabwrap.core.text import counted, printable
+from crabwrap.core.units import seconds, show_time
+
+_MOST_KINDS = 40
+_MOST_ROWS = 5  # for one kind; later retries share a row
+
+
+@click.command("tune")
+@sources_argument
+@policy_option
+@set_option
+@click.option(
+    "-o",
+    "--output",
+    metavar="FILE",
+    type=click.Path(dir_okay=False),
+    help="Also write the proposal to this new file.",
+)
+@click.option(
+    "--min-nodes",
+    metavar="N",
+    type=click.IntRange(min=1),
+    default=MIN_NODES,
+    show_default=True,
+    help="Propose no edit that fewer nodes support.",
+)
+def tune_command(
+    names: tuple[str, ...],
+    policy: str | None,
+    settings: tuple[str, ...],
+    output: str | None,
+    min_nodes: int,
+) -> None:
+    """Say which retries paid, and propose policy edits.
+
+    A SOURCE is anything that `crabwrap history` reads. The output is a policy file that extends
+    the present one, with the figures as comments.
+
+    \b
+    Examples:
+      crabwrap tune my.dag -o tuned.toml
+      crabwrap tune old.dag.nodes.log > tuned.toml
+      condor_history -json -limit 5000 | crabwrap tune - --policy crab
+    """
+    sources = open_sources(names, warn)
+    base, *others = [source.policy(policy, settings) for source in sources]
+    if any(other.hash != base.hash for other in others):
+        raise CrabwrapError("these sources have different policies. Choose one with --policy.")
+    payoffs = Payoffs(base)
+    for source in sources:
+        payoffs.add(source.entries(base.pool["site_attribute"]))
+    proposal = propose(payoffs, min_nodes)
+    figures = [f"# {printable(line)}".rstrip() for line in _figures(payoffs)]
+    text = "\n".join([*figures, "", *_policy_file(base, proposal, output, min_nodes), ""])
+    if output:
+        write_new_policy(output, text)
+    click.echo(text, nl=False)
+    if output:
+        trial = command_line("crabwrap", "replay", *names, "--policy", output, "--changed")
+        say(f"\nWrote {output}. Try it on the past: {trial}")
+
+
+def _figures(payoffs: Payoffs) -> Iterator[str]:
+    yield f"{counted(payoffs.attempts, 'attempt')} of {counted(payoffs.nodes, 'node')}."
+    if payoffs.excused:
+        yield f"Left out: {counted(payoffs.excused, 'failure')} that spent no budget."
+    if not payoffs.cases:
+        return
+    yield "A retry paid if it succeeded. It led on if its node succeeded then or later."
+    kinds = sorted(payoffs.cases.items(), key=lambda item: -sum(c.failures for c in item[1]))
+    table = [("rule", "failure", "retry", "made", "paid", "led on", "cost")]
+    for kind, cases in kinds[:_MOST_KINDS]:
+        heading = (kind.rule or "(none)", str(kind))
+        for row in _retry_rows(cases):
+            table.append((*heading, *row))
+            heading = ("", "")
+    widths = [max(map(len, column)) for column in zip(*table)]
+    yield ""
+    for cells in table:
+        yield "  ".join(
+            cell.rjust(width) if 2 <= n < 6 else cell.ljust(width)
+            for n, (cell, width) in enumerate(zip(cells, widths))
+        )
+    if len(kinds) > _MOST_KINDS:
+        yield f"and {counted(len(kinds) - _MOST_KINDS, 'rarer kind')} of failure"
+
+
+def _retry_rows(cases: list[Case]) -> Iterator[tuple[str, str, str, str, str]]:
+    deepest = max(len(case.retries) for case in cases)
+    if not deepest:
+        yield "-", "0", "-", "-", f"({counted(len(cases), 'failure')}, never retried)"
+    # Every retry down to the last that paid gets its own row, within reason.
+    last_paid = max((len(case.retries) for case in cases if case.finished), default=0)
+    single = min(max(last_paid, _MOST_ROWS - 1), 4 * _MOST_ROWS, deepest)
+    spans = [(n, n) for n in range(1, single + 1)] + [(single + 1, deepest)] * (deepest > single)
+    for first, last in spans:
+        made = [(case, retry) for case in cases for retry in case.retries[first - 1 : last]]
+        yield (
+            f"{first}-{last}" if last > first else str(first),
+            f"{len(made):,}",
+            f"{sum(retry.paid for _, retry in made):,}",
+            f"{sum(case.finished for case, _ in made):,}",
+            show_cost(sum(retry.cost for _, retry in made)),
+        )
+
+
+def _policy_file(base: Policy, proposal: Proposal, output: str | None, least: int) -> Iterator[str]:
+    origin = str(base.origin)
+    if output and os.path.isabs(origin):
+        origin = os.path.relpath(origin, os.path.dirname(os.path.abspath(output)))
+    yield "version = 1"
+    yield f"extends = {_toml(origin)}"
+    if base.settings:
+        flags = command_line(*(word for one in base.settings for word in ("--set", one)))
+        yield f"# It was tuned with, and still needs: {flags}"
+    if proposal.max_retries is not None:
+        yield from _comment(*proposal.reasons[""])
+        yield f"max_retries = {proposal.max_retries}"
+    if proposal.notes or not proposal.rules:
+        yield ""
+        yield from _comment(*proposal.notes)
+    if not proposal.rules:
+        yield f"# No edit is proposed. One needs the support of {counted(least, 'node')}."
+    for rule in proposal.rules:
+        yield ""
+        reasons = proposal.reasons.get(rule.name)
+        yield from _comment(*(f"PROPOSED: {reason}" for reason in reasons or ()))
+        yield "[[rule]]" if reasons else "[[rule]]  # unchanged: it is here to stay ahead"
+        yield from _keys(rule)
+
+
+def _comment(*paragraphs: str) -> Iterator[str]:
+    for paragraph in paragraphs:
+        yield from (f"# {line}" for line in textwrap.wrap(printable(paragraph), 96))
+
+
+def _keys(rule: Rule) -> Iterator[str]:
+    values = rule.to_json()
+    if "delay" in values and seconds(show_time(values["delay"])) == values["delay"]:
+        values["delay"] = show_time(values["delay"])
+    return (f"{key} = {_toml(values[key])}" for key in Rule.FIELDS if key in values)
+
+
+def _toml(value: object) -> str:
+    if isinstance(value, (list, tuple)):
+        return f"[{', '.join(map(_toml, value))}]"
+    if not isinstance(value, str):
+        return json.dumps(value)
+    if value.isprintable() and "'" not in value and ('"' in value or "\\" in value):
+        return f"'{value}'"
+    quoted = json.dumps(value, ensure_ascii=False)
+    return "".join(c if c.isprintable() else f"\\U{ord(c):08x}" for c in quoted)
