@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import gc
 import json
-import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import click
 
 from crabwrap.analysis.sources import Source, open_sources
 from crabwrap.cli.terminal import warn
+from crabwrap.core.outcome import Outcome, Resubmit
+
+_BATCH = 200
 
 sources_argument = click.argument(
     "names", metavar="SOURCE...", nargs=-1, required=True, type=click.Path(allow_dash=True)
@@ -28,6 +31,23 @@ def dag_label(sources: Sequence[Source], source: Source, dag: str) -> str:
     return f"{source.label}:{dag}" if dag else source.label
 
 
+def print_all(lines: Iterable[str]) -> None:
+    """In large writes, even under PYTHONUNBUFFERED. What came before an error is printed."""
+    batch: list[str] = []
+    # Reading a history makes no cycles, so the collector would search its nodes for nothing.
+    thresholds = gc.get_threshold()
+    gc.set_threshold(1_000_000)
+    try:
+        for line in lines:
+            batch.append(line)
+            if len(batch) == _BATCH:
+                text, batch = "".join(batch), []
+                click.echo(text, nl=False)
+    finally:
+        gc.set_threshold(*thresholds)
+        click.echo("".join(batch), nl=False)
+
+
 @click.command("history")
 @sources_argument
 @site_option
@@ -44,11 +64,12 @@ def history_command(names: tuple[str, ...], site_attribute: str | None) -> None:
       condor_history -json -limit 5000 | crabwrap history -
     """
     sources = open_sources(names, warn)
-    for source in sources:
-        for dag, line, _ in source.entries(site_attribute):
-            values = line.to_json()
-            label = dag_label(sources, source, dag)
-            if label:
-                values["dag"] = label
-            sys.stdout.write(json.dumps(values) + "\n")
-    sys.stdout.flush()
+    print_all(
+        _json_line(line, dag_label(sources, source, dag))
+        for source in sources
+        for dag, line, _ in source.entries(site_attribute)
+    )
+
+
+def _json_line(line: Outcome | Resubmit, dag: str) -> str:
+    return json.dumps({**line.to_json(), "dag": dag} if dag else line.to_json()) + "\n"

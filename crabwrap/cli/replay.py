@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import sys
 from collections import Counter
 from collections.abc import Iterator
 
@@ -14,7 +13,7 @@ from crabwrap.analysis.cost import show_cost
 from crabwrap.analysis.replay import Replayer
 from crabwrap.analysis.sources import open_sources
 from crabwrap.cli.attempts import field_name, show_field
-from crabwrap.cli.history import dag_label, sources_argument
+from crabwrap.cli.history import dag_label, print_all, sources_argument
 from crabwrap.cli.options import json_option, policy_option, set_option
 from crabwrap.cli.terminal import say, warn
 from crabwrap.core.decision import Decision
@@ -62,20 +61,22 @@ def replay_command(
     baseline = load_policy(against) if against else None
     comparison = Comparison() if changed or baseline else None
     actions: Counter[str] = Counter()
-    write = sys.stdout.write
-    for source, loaded in zip(sources, policies):
-        entries, new = source.entries(loaded.pool["site_attribute"]), Replayer(loaded, seed)
-        if comparison:
-            old = Replayer(baseline, seed) if baseline else None
-            for change in comparison.changes(entries, new, old):
-                write(_change_line(change, dag_label(sources, source, change.dag), as_json))
-            continue
-        for dag, line, _ in entries:
-            decision = new.take(line, dag)
-            if decision:
-                actions[decision.action] += 1
-                write(_decision_line(decision, dag_label(sources, source, dag), as_json))
-    sys.stdout.flush()
+
+    def lines() -> Iterator[str]:
+        for source, loaded in zip(sources, policies):
+            entries, new = source.entries(loaded.pool["site_attribute"]), Replayer(loaded, seed)
+            if comparison:
+                old = Replayer(baseline, seed) if baseline else None
+                for change in comparison.changes(entries, new, old):
+                    yield _change_line(change, dag_label(sources, source, change.dag), as_json)
+                continue
+            for dag, line, _ in entries:
+                decision = new.take(line, dag)
+                if decision:
+                    actions[decision.action] += 1
+                    yield _decision_line(decision, dag_label(sources, source, dag), as_json)
+
+    print_all(lines())
     if comparison:
         summary = "\n".join(map(printable, _totals(comparison)))
         click.echo(summary if as_json or not comparison.changed else f"\n{summary}", err=as_json)

@@ -20,13 +20,14 @@ _decode = json.JSONDecoder().raw_decode
 def read_lines(lines: Iterator[str], reading: Reading) -> Iterator[Entry]:
     for number, text in enumerate(lines, 1):
         try:
-            value = json.loads(text)
+            value, end = _decode(text)
         except (ValueError, RecursionError):
-            # Blank lines, and the BOMs of files that were joined, are rare enough to try second.
+            end = 0
+        if end and text[end:] == "\n":
+            yield _entry(value, number, reading)
+        else:  # a blank line, stray spaces, the BOM of a file that was joined on, or a mistake
             for _, _, value in objects(iter([text]), reading, number):
                 yield _entry(value, number, reading)
-        else:
-            yield _entry(value, number, reading)
 
 
 def read_spread(lines: Iterator[str], reading: Reading) -> Iterator[Entry]:
