@@ -102,6 +102,16 @@ OTHERS = {
     "aborted-on-size": (job(5, {2: "bigger"}, timeout=1), "unclear", None),
     # Making a group erases the world's size from the dumps, so nothing speaks of rank 2.
     "unheard-of": (job(3, {2: "dead"}, groups={"a": [0, 1]}, timeout=1), "unclear", []),
+    "unheard-of-partner": (
+        grouped({"a": [0, 2], "b": [1, 2]}, {2: "dead"}, rounds(["a", "world"]), 0, timeout=1),
+        "unclear",
+        [0, 2],
+    ),
+    "unheard-of-in-a-gather": (
+        job(3, {2: "stuck"}, [["world", "gather"], REDUCE], 0, groups={"a": [0, 1]}, silent=[2]),
+        "unclear",
+        [0],
+    ),
     "one-against-one": (job(2, {1: "barrier"}), "unclear", [0, 1]),
     "in-a-receive": (
         grouped(PAIRS, {0: "stuck"}, [["a", "pass"], REDUCE] * 2, 2),

@@ -84,8 +84,9 @@ class Job:
         # A rank that completed a collective without a root shows that all took part.
         proven = not rooted and any(self._completed(rank, op) for rank in passed)
         # A member that no dump speaks for may be what holds the rest up.
-        unlisted = op.group not in self.members and (pending or self.no_dump)
-        unseen = (no_dump and (rooted or pending)) or (unlisted and rooted)
+        listed = self.size_known if op.group == WORLD else op.group in self.members
+        unlisted = rooted and not listed and (pending or self.no_dump)
+        unseen = unlisted or (no_dump and (rooted or pending))
         if proven or (passed and not behind and not unseen):
             # Those left in it wait for nobody. If they are the most, it broke off half way.
             return Wait(op=op, ranks=pending) if proven and len(pending) > len(passed) else None
@@ -116,7 +117,8 @@ class Job:
                 others = idle if first_use else forgetful
                 strangers = (rank for rank in others if group not in self.traces[rank].recent)
                 maybe = self.no_dump or list(islice(strangers, 16))
-                if not maybe and not self.size_known and len(wait.ranks) == 1 and wait.op.seq > 1:
+                alone = len(wait.ranks) == 1 and (wait.op.seq > 1 or not wait.certain)
+                if alone and not maybe and not self.size_known:
                     maybe = [self.size]  # its partner must be above the last rank with a dump
                 wait = wait.replace(maybe=maybe)
             if wait.certain or wait.absent or wait.maybe:
