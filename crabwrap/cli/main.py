@@ -16,7 +16,7 @@ from crabwrap.core.text import printable
 COMMANDS = {
     "submit": "launch",
     "wrap": "launch",
-    "resubmit": "launch",
+    "resubmit": "resubmit",
     "status": "status",
     "explain": "explain",
     "hosts": "hosts",

@@ -91,7 +91,7 @@ class Additions(Record):
             f"MY.CrabwrapDag = {quoted(self.dag_id)}",
             "MY.CrabwrapBarred = false",
             f"include ifexist : {self.learned_include}",
-            *(["MY.CrabwrapTrial = true"] if self.is_trial else []),
+            *(["MY.CrabwrapTrial = 0"] if self.is_trial else []),
             *self._requests(),
             *self._placement(),
             *self._removal(),

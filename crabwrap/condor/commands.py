@@ -83,10 +83,7 @@ def edit_jobs(constraint: str, attribute: str, value: str) -> None:
     try:
         run_once(["condor_qedit", "-constraint", constraint, attribute, value], timeout=20)
     except CondorError as error:
-        # It also fails when no job matches.
-        if isinstance(error, BusyError) or query(
-            "condor_q", constraint, "-limit", "1", patient=False
-        ):
+        if "by constraint" not in str(error):  # which is what it says when no job matches
             raise
 
 

@@ -175,7 +175,7 @@ class _Reader:
         for start, end, keyword, parts in later:
             try:
                 if keyword == "INCLUDE":
-                    _, name = parts
+                    _, name = list(parts)
                     inner = self.read_file(self.find(file, start, base, name), base, scope)
                     file.uses.append((start, end, list(parts), inner))
                 else:

@@ -13,17 +13,18 @@ from crabwrap.core.record import Record
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator, Mapping, Sequence
+    from collections.abc import Container, Iterator, Mapping, Sequence
     from typing import Any
 
 SUBMIT, EXECUTE, EVICTED, TERMINATED, EXCEPTION, ABORTED, HELD, RELEASED = 0, 1, 4, 5, 7, 9, 12, 13
-POST_ENDED, DISCONNECTED, PRE_SKIPPED = 16, 24, 34
+POST_ENDED, DISCONNECTED = 16, 24
 
 # PRE has HTCondor write these into the submit event, with each job's own macros expanded.
 NOTES = ("token", "work", "memory", "disk", "cpus", "runtimes", "initialdir", "output", "error", "report")  # fmt: skip
 NOTES_MARK, NOTES_GAP = "crabwrap:~~", "~~"
 
 _END = b"\n...\n"
+_NODE = b"DAG Node: "
 _BLOCK = 64 * 1024
 _LONGEST_EVENT = 1024**2
 
@@ -245,13 +246,29 @@ def find_cluster(path: str, cluster: int, floor: int = 0) -> list[Ended]:
     return jobs_of(events)
 
 
-def find_attempt(path: str, token: str, floor: int = 0) -> list[Ended]:
-    """The jobs that were submitted from one PRE's submit file, if any were."""
-    needle = f"{NOTES_MARK}{token}".encode()
+def find_node(path: str, node: str, floor: int = 0) -> list[Ended]:
+    """The node's newest jobs, if they were submitted after about byte `floor`."""
+    shown = os.fsencode(node).decode(errors="replace")
     for block in blocks_backward(path, floor):
-        for event in _events_holding(block, needle):
-            return find_cluster(path, event.cluster, floor)
+        for event in reversed(_events_holding(block, _NODE + os.fsencode(node))):
+            if event.cluster > 0 and f"DAG Node: {shown}" in event.lines:
+                return find_cluster(path, event.cluster, floor)
     return []
+
+
+def jobs_by_node(path: str, wanted: Container[str]) -> dict[str, list[list[Ended]]]:
+    """Each wanted node's submissions, oldest first, in one pass that parses only their events."""
+    owners: dict[bytes, list[Event]] = {}
+    found: dict[str, list[list[Event]]] = {}
+    for data in raw_events(path):
+        cluster = data[5 : data.find(b".")]
+        if data[:4] == b"000 " and cluster not in owners and cluster.strip(b"0"):
+            node = os.fsdecode(data.partition(_NODE)[2].partition(b"\n")[0])
+            if node in wanted:
+                found.setdefault(node, []).append(owners.setdefault(cluster, []))
+        if cluster in owners and (event := parse_event(data)):
+            owners[cluster].append(event)
+    return {node: [jobs_of(events) for events in lists] for node, lists in found.items()}
 
 
 def recent_jobs(path: str, most_bytes: int) -> list[Ended]:

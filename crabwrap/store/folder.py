@@ -38,9 +38,8 @@ class Folder:
         self.dag_file = self.file("dag.json")
         self.graph_file = self.file("graph.json")
         self.policy_file = self.file("policy.json")
-        self.given_policy_file = self.file("given-policy.json")
         self.run_file = self.file("run.json")
-        self.left_file = self.file("left.json")
+        self.journal_file = self.file("successes.jsonl")
         self.learned_file = self.file("learned.json")
         self.learned_include = self.file("learned.inc")
         self.hooks_log = self.file("hooks.log")
@@ -64,8 +63,8 @@ class Folder:
     def plan_file(self, name: str) -> str:
         return self.file(f"plan-{name}.jsonl")
 
-    def journal_file(self, generation: int) -> str:
-        return self.file(f"successes-{generation}.jsonl")
+    def left_file(self, dagman: int) -> str:
+        return self.file(f"left-{dagman}.json")
 
     def trouble_markers(self, node: str) -> list[str]:
         """An empty file needs no blocks, but a quota can refuse even that: so there are spares."""
@@ -77,7 +76,7 @@ class Folder:
 
     def lock(self, what: str) -> Lock:
         """Take these in this order, and a node's after "run" and before "learned"."""
-        return Lock(self.file("lock"), ("launch", "run", "left", "learned").index(what))
+        return Lock(self.file("lock"), ("launch", "run", "left", "learned", "push").index(what))
 
     def lock_node(self, node: str) -> Lock:
         return Lock(self.file("lock"), 16 + int(digest(node, 12), 16))

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterator, Mapping, Sequence
     from typing import Any
 
+    from crabwrap.core.policy import Policy
     from crabwrap.store.folder import Folder
 
 _STATES = {"retry": "waiting", "park": "parked", "succeed": "succeeded"}
@@ -32,6 +33,7 @@ class NodeState(Record):
     not_before: float | None = None
     renewals: int = 0  # the run's count when this node last looked
     script_due: float | None = None  # when its own deferred script may run again
+    is_scout: bool = False  # its retry goes ahead of new nodes: see core/learn/hopeless.py
     # The attempt that PRE prepared and nobody has settled: see hooks/pre.py.
     pending: Mapping[str, Any] | None = None
     # Each entry has "run", and either "resubmit" or "outcome", "decision" and "decided".
@@ -43,6 +45,24 @@ class NodeState(Record):
     def last_attempt(self) -> Mapping[str, Any] | None:
         """The newest entry, unless that is a resubmit."""
         return self.history[-1] if self.history and "outcome" in self.history[-1] else None
+
+    def settled(self, run: int, cluster: int | str) -> Decision | None:
+        """The decision on that job, if it has one already."""
+        for entry in reversed(self.attempts()):
+            job_id = entry["outcome"].get("job_id") or ""
+            if entry["run"] == run and job_id.partition(".")[0] == str(cluster):
+                return Decision.restore(entry["decision"])
+        return None
+
+    def due(self, policy: Policy) -> float | None:
+        """When a waiting node may start. An edit of the policy can shorten the wait."""
+        last = self.last_attempt()
+        if not (self.not_before and last) or last["decision"].get("policy") == policy.hash:
+            return self.not_before
+        from crabwrap.core.decide import decide
+
+        again = decide(policy, self.folded(-1), Outcome.restore(last["outcome"]))
+        return float(min(self.not_before, last["decided"] + again.delay_s))
 
     def lines(self) -> Iterator[Outcome | Resubmit]:
         for entry in self.history:

@@ -27,7 +27,10 @@ def stamp(path: str) -> list[Any]:
 
 
 def policy_in_force(
-    folder: Folder, origin: str | None = None, settings: Sequence[str] = (), keep: bool = True
+    folder: Folder,
+    origin: str | dict[str, Any] | None = None,
+    settings: Sequence[str] = (),
+    keep: bool = True,
 ) -> tuple[Policy, str | None]:
     """The policy, and what is wrong with its file if the last good one stands in for it.
 

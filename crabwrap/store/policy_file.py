@@ -36,6 +36,20 @@ def load_policy(policy: PolicyLike = "default", settings: Sequence[str] = ()) ->
     return compile_policy(policy, settings, [])
 
 
+def as_origin(policy: PolicyLike) -> tuple[str | dict[str, Any], Sequence[str]]:
+    """What finds the same policy again from any directory, and its settings."""
+    if isinstance(policy, Policy):
+        return as_origin(policy.origin)[0], policy.settings
+    if not isinstance(policy, Mapping):
+        name = os.fspath(policy)
+        is_shipped = name.strip().lower() in shipped_names()
+        return name.strip().lower() if is_shipped else os.path.abspath(os.path.expanduser(name)), ()
+    document = json.loads(json.dumps(dict(policy), default=str))
+    if isinstance(document.get("extends"), str):
+        document["extends"] = as_origin(document["extends"])[0]
+    return document, ()
+
+
 def compile_policy(
     given: str | os.PathLike[str] | Mapping[str, Any], settings: Sequence[str], stamps: list[Any]
 ) -> Policy:
@@ -173,7 +187,7 @@ def _override(merged: dict[str, Any], setting: str) -> list[str]:
         if name.casefold() not in rules:
             return [f"{label}: there is no rule {name or key}. {did_you_mean(name or key, rules)}"]
         target = rules[name.casefold()]
-        typed = {"rule": [{"name": target.get("name"), key: value}]}
+        typed: dict[str, Any] = {"rule": [{"name": target.get("name"), key: value}]}
     else:
         typed = {first: {rest: value} if rest else value}
     patch, wrong = checked({"version": 1, **typed})

@@ -35,6 +35,7 @@ class Knowledge(Record):
     outage: list[float] | None = None  # the last one's start and end
     breaker_spent: bool = False
     held_for: Sequence[str] = ()  # the resources that this pool is known to enforce
+    folded: Sequence[Any] = (0, "")  # the length and digest of the journal that this includes
 
     @classmethod
     def blank(cls) -> Knowledge:

@@ -1,0 +1,386 @@
+"""Where every node stands, from the state files, the event log and DAGMan's own files."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from crabwrap.condor.dag import read_dag
+from crabwrap.condor.dagman import said_last
+from crabwrap.condor.events import Ended, jobs_by_node
+from crabwrap.condor.rescue import latest_rescue, read_rescue
+from crabwrap.core import learn
+from crabwrap.core.errors import CrabwrapError
+from crabwrap.core.learn.knowledge import Knowledge
+from crabwrap.core.outcome import Outcome
+from crabwrap.core.policy import Policy
+from crabwrap.core.text import counted, some
+from crabwrap.core.wording import error_line, missing_file
+from crabwrap.launch.dagman import Dagman, dagman_of
+from crabwrap.launch.graph import Graph
+from crabwrap.launch.paths import Paths
+from crabwrap.launch.wrap import wrapping_of
+from crabwrap.store.learned import load_knowledge
+from crabwrap.store.node import NodeState, all_nodes
+from crabwrap.store.policy_cache import policy_in_force
+from crabwrap.store.run import Run, load_run
+
+STATES = (
+    "pending",
+    "idle",
+    "running",
+    "held",
+    "waiting",
+    "parked",
+    "succeeded",
+    "failed",
+    "futile",
+)
+
+
+@dataclass
+class Failure:
+    """A node's last, as far as `status` shows it."""
+
+    cause: str
+    code: int | None
+    line: str
+    amount: float | None  # its request, where it ran out of a resource
+
+
+class NodeStatus:
+    """Defaults live on the class, which keeps a million of these small."""
+
+    state = "pending"
+    retries = resubmits = 0
+    not_before: float | None = None
+    reason = ""
+    failure: Failure | None = None
+    job: Ended | None = None  # one that is held
+    resubmitted = False  # and not yet started again
+    for_next_run = False  # since this run's DAGMan has given it up
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def to_json(self) -> dict[str, Any]:
+        fields = ("name", "state", "retries", "resubmits", "not_before", "reason")
+        return {name: getattr(self, name) for name in fields}
+
+
+@dataclass
+class Status:
+    paths: Paths
+    dagman: Dagman
+    policy: Policy
+    graph: Graph
+    knowledge: Knowledge
+    nodes: dict[str, NodeStatus]
+    warnings: list[str] = field(default_factory=list)
+    bad_files: dict[str, dict[str, Any]] = field(default_factory=dict)
+    inner: dict[str, Status] = field(default_factory=dict)  # by the name of its SUBDAG node
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return {**dict.fromkeys(STATES, 0), **Counter(node.state for node in self.nodes.values())}
+
+    @property
+    def state(self) -> str:
+        if self.dagman.is_alive:
+            return self.dagman.state
+        # DAGMan removes a service node when the others are done.
+        counted_ = (
+            n for n in self.nodes.values() if self.graph.plain.get(n.name, "?")[0] != "SERVICE"
+        )
+        states = {node.state for node in counted_}
+        if states == {"succeeded"}:
+            return "succeeded"
+        return "pending" if self.dagman.state == "none" and "failed" not in states else "failed"
+
+    @property
+    def is_paused(self) -> bool:
+        return bool(
+            self.knowledge.pause
+            and self.policy.breaker["action"] == "pause"
+            and self.dagman.is_alive
+        )
+
+    @property
+    def waits_for_a_person(self) -> bool:
+        """Whether only parked nodes hold the DAG up."""
+        stuck = [name for name, node in self.nodes.items() if node.state == "parked"]
+        stuck += [name for name, inner in self.inner.items() if inner.waits_for_a_person]
+        if not stuck or not self.dagman.is_alive:
+            return False
+        blocked = self.graph.below(stuck).union(stuck)
+        dormant = {name for name, node in self.nodes.items() if node.for_next_run}
+        dormant |= self.graph.below(dormant)
+        return all(
+            node.state in ("succeeded", "failed", "futile")
+            or name in blocked
+            or name in dormant
+            or self.graph.plain.get(name, "?")[0] in ("FINAL", "SERVICE", "PROVISIONER")
+            for name, node in self.nodes.items()
+        )
+
+    def with_inner(self) -> Iterator[Status]:
+        yield self
+        for inner in self.inner.values():
+            yield from inner.with_inner()
+
+    def to_json(self) -> dict[str, Any]:
+        knowledge = self.knowledge
+        return {
+            "dag": self.paths.source,
+            "state": self.state,
+            "dagman": {"state": self.dagman.state, "cluster": self.dagman.cluster},
+            "counts": self.counts,
+            "warnings": self.warnings,
+            "learned": {
+                "paused": knowledge.pause["why"] if knowledge.pause and self.is_paused else None,
+                "bad_hosts": sorted(knowledge.barred["host"]),
+                "bad_sites": sorted(knowledge.barred["site"]),
+                "sizes": list(knowledge.sizes.values()),
+            },
+            "bad_files": [{"file": name, **facts} for name, facts in self.bad_files.items()],
+            "nodes": [node.to_json() for node in self.nodes.values()],
+            "subdags": {name: inner.to_json() for name, inner in self.inner.items()},
+        }
+
+
+def status_of(paths: Paths, ask: bool = True, above: Sequence[str] = ()) -> Status:
+    """This writes nothing. `ask` lets it ask the schedd whether DAGMan is alive."""
+    folder = paths.folder
+    if not os.path.isdir(folder.nodes):
+        raise CrabwrapError(f"{paths.source} has no crabwrap state. Start it with: crabwrap submit")
+    dagman, run = dagman_of(paths, ask), load_run(folder, mend=False)
+    policy, mistake = policy_in_force(folder, keep=False)
+    graph, knowledge = _graph(paths), load_knowledge(folder, mend=False)
+    learn.tidy(knowledge, policy, time.time())
+    nodes = {name: NodeStatus(name) for name in graph.names}
+    status = Status(
+        paths, dagman, policy, graph, knowledge, nodes, list(wrapping_of(paths).get("warnings", ()))
+    )
+    if mistake:
+        status.warnings.append(
+            f"The policy is invalid, so the last good one stays in force. {mistake}"
+        )
+    if dagman.note and dagman.state != "held":
+        status.warnings.append(dagman.note)
+    if run.stale:
+        status.warnings.append(run.stale)
+
+    damaged: list[str] = []
+    tokens = _read_states(status, run, damaged)
+    _read_log(status, run, tokens)
+    _read_dagmans_word(status, run, tokens)
+    for name in graph.below(name for name, node in nodes.items() if node.state == "failed"):
+        if name in nodes and nodes[name].state == "pending":
+            nodes[name].state = "futile"
+    _pass_noops(status)
+    status.warnings += _troubles(status, damaged)
+    for name, source in graph.subdags.items():
+        if source not in above and os.path.isdir(Paths.of(source).folder.nodes):
+            is_live = ask and nodes[name].state == "running"
+            status.inner[name] = status_of(Paths.of(source), is_live, [*above, paths.source])
+    return status
+
+
+def _graph(paths: Paths) -> Graph:
+    stored = paths.folder.read(paths.folder.graph_file, mend=False)
+    if stored:
+        return Graph(**{name: stored[name] for name in ("names", "edges", "plain", "subdags")})
+    if not os.path.isfile(paths.source):
+        return Graph()
+    dag = read_dag(
+        paths.source, wrapping_of(paths).get("directory") or os.path.dirname(paths.source)
+    )
+    hooked = {node.name for node in dag.nodes if os.path.exists(paths.folder.node_file(node.name))}
+    return Graph.of(dag, hooked, {})
+
+
+def _read_states(status: Status, run: Run, damaged: list[str]) -> dict[str, str]:
+    """Returns the token of each attempt that is under way."""
+    dagman, tokens, now = status.dagman, {}, time.time()
+    # A new DAGMan starts the failed nodes again, though none of its hooks may have run yet.
+    is_restarting = dagman.is_alive and dagman.cluster != run.cluster and not run.chosen
+    for state in all_nodes(status.paths.folder, damaged):
+        node = status.nodes.get(state.node)
+        if node is None and status.graph.names:
+            continue  # no longer in the DAG
+        node = status.nodes[state.node] = node or NodeStatus(state.node)
+        if state.retries or state.resubmits:
+            node.retries, node.resubmits = state.retries, state.resubmits
+        if state.reason:
+            node.reason = state.reason
+        if state.state == "succeeded":
+            node.state = "succeeded"
+            if len(state.history) == 1 and not state.history[0].get("signature"):
+                continue
+        elif state.pending:
+            tokens[state.node] = state.pending["token"]
+        elif state.state in ("failed", "parked"):
+            if not (dagman.is_alive and (is_restarting or state.renewals < run.renewals)):
+                node.state = state.state
+        else:
+            due = max(state.due(status.policy) or 0, state.script_due or 0)
+            node.resubmitted = bool(state.history and not state.last_attempt())
+            if node.resubmitted and len(state.history) > 1 and not is_restarting:
+                before, resubmit = state.history[-2:]
+                has_failed = before.get("decision", {}).get("action") != "park"
+                node.for_next_run = (
+                    has_failed and resubmit["run"] == run.number and dagman.cluster == run.cluster
+                )
+            if node.for_next_run:
+                node.reason = "Resubmitted, for the next run."
+            elif due > now:
+                node.state, node.not_before = "waiting", due
+                node.reason = "Its own script defers." if state.script_due else state.reason
+            elif status.is_paused:
+                node.state, node.reason = "waiting", "The breaker has paused the DAG."
+        _note_failures(status, node, state)
+    return tokens
+
+
+def _note_failures(status: Status, node: NodeStatus, state: NodeState) -> None:
+    for entry in state.attempts():
+        findings, site = entry["outcome"].get("findings", {}), entry["outcome"].get("site")
+        if isinstance(findings.get("bad_file"), str):
+            facts = status.bad_files.setdefault(findings["bad_file"], {"kind": None, "sites": []})
+            if facts["kind"] in (None, "suspicious"):
+                facts["kind"] = findings.get("bad_file_kind")
+            if site and site not in facts["sites"]:
+                facts["sites"].append(site)
+    last = state.last_attempt()
+    if last and last["decision"].get("cause") and state.state != "succeeded":
+        cause, code = last["decision"]["cause"], last["decision"].get("code")
+        outcome = Outcome.restore(last["outcome"]).replace(cause=cause)
+        missing = missing_file(outcome)
+        line = f"{missing} is missing" if missing else error_line(outcome)
+        amount = {
+            "memory": outcome.memory_mb,
+            "disk": outcome.disk_mb,
+            "runtime": outcome.runtime_s,
+        }
+        node.failure = Failure(
+            cause,
+            code or outcome.signal or outcome.pre_code or outcome.post_code,
+            line,
+            amount.get(cause),
+        )
+
+
+def _read_log(status: Status, run: Run, tokens: dict[str, str]) -> None:
+    plain, is_alive = status.graph.plain, status.dagman.is_alive
+    log = (run.cluster == status.dagman.cluster and run.log) or f"{status.paths.wrapped}.nodes.log"
+    if not ((tokens or plain) and os.path.exists(log)):
+        return
+    for name, submissions in jobs_by_node(log, {*tokens, *plain}).items():
+        node, jobs = status.nodes[name], submissions[-1]
+        if not jobs or (
+            name in tokens and jobs[0].notes.get("token", tokens[name]) != tokens[name]
+        ):
+            continue
+        live = {job.status: job for job in jobs if not job.is_over}
+        judged = next((job.judged for job in jobs if job.judged is not None), None)
+        if live and is_alive:
+            node.state = next(state for state in ("held", "running", "idle") if state in live)
+            if "held" in live:
+                node.job, node.reason = live["held"], live["held"].hold_reason or ""
+        elif name in tokens:
+            if is_alive:  # until its POST has spoken
+                node.state = "failed" if judged == 2 else "running"
+        elif not live:
+            _, retries, has_post = plain[name]
+            if judged == 0 or (not has_post and all(job.exit_code == 0 for job in jobs)):
+                node.state = "succeeded"
+            elif is_alive and has_post and judged is None:
+                node.state = "running"
+            elif len(submissions) > (retries or 0):
+                node.state = "failed"
+            node.retries = len(submissions) - 1
+
+
+def _read_dagmans_word(status: Status, run: Run, tokens: dict[str, str]) -> None:
+    """For the nodes whose state cannot tell: those with no hooks, or whose hooks gave up."""
+    dagman, rescue = status.dagman, latest_rescue(status.paths.wrapped)
+    done, failed = read_rescue(rescue)
+    done.update(name for name, (kind, *_) in status.graph.plain.items() if kind == "DONE")
+    has_final = any(kind == "FINAL" for kind, *_ in status.graph.plain.values())
+    is_current = bool(
+        rescue and not dagman.is_alive and os.path.getmtime(rescue) >= dagman.submitted
+    )
+    if not is_current:
+        failed = set()
+        if dagman.state == "exited" and (dagman.exit_code or has_final):
+            said = said_last(run.out or f"{status.paths.wrapped}.dagman.out", "STARTING UP")
+            listed = said.partition("ERROR: the following")[2].split("Node Name: ")[1:]
+            failed = {text.partition("\n")[0].strip() for text in listed}
+        # An ABORT-DAG-ON with RETURN 0 also exits 0, with nodes that never ran.
+        if (
+            dagman.exit_code == 0
+            and not failed
+            and not any(node.state == "failed" for node in status.nodes.values())
+        ):
+            done.update(status.graph.plain)
+    for name in done & status.nodes.keys():
+        status.nodes[name].state = "succeeded"
+    for name in failed & status.nodes.keys():
+        node = status.nodes[name]
+        if node.state == "pending" and not node.resubmitted:
+            node.state = "failed"
+    for name, node in status.nodes.items():
+        if node.state == "failed" and (name in tokens or not node.failure):
+            hint = (
+                "its hooks gave up: see hooks.log"
+                if name not in status.graph.plain
+                else "see dagman.out"
+            )
+            node.reason, node.failure = run.stale or f"DAGMan says that it failed; {hint}.", None
+
+
+def _pass_noops(status: Status) -> None:
+    """The event log does not name a NOOP node, so it counts as done when its parents are."""
+    plain = status.graph.plain
+    noops = [
+        name for name in plain if plain[name][0] == "NOOP" and status.nodes[name].state == "pending"
+    ]
+    if noops and status.dagman.state != "none":
+        unfinished = {name for name, node in status.nodes.items() if node.state != "succeeded"}
+        for name in set(noops) - status.graph.below(unfinished - set(noops)):
+            status.nodes[name].state = "succeeded"
+
+
+def _troubles(status: Status, damaged: list[str]) -> Iterator[str]:
+    folder = status.paths.folder
+    if damaged:
+        yield f"Damaged state, which the node's next hook will set aside: {some(damaged)}"
+    aside = sorted(os.listdir(folder.damaged)) if os.path.isdir(folder.damaged) else []
+    if aside:
+        yield f"{counted(len(aside), 'damaged state file')} set aside in {folder.damaged}: {some(aside)}"
+    spares = {
+        name
+        for place in ("/tmp", "/dev/shm")
+        if os.path.isdir(place)
+        for name in os.listdir(place)
+        if name.endswith(".trouble")
+    }
+    marked = {name for name in os.listdir(folder.nodes) if name.endswith(".trouble")} | spares
+    troubled = [
+        name
+        for name in (status.nodes if marked else ())
+        if not marked.isdisjoint(map(os.path.basename, folder.trouble_markers(name)))
+    ]
+    if troubled:
+        said = said_last(folder.hooks_log, "because its hook failed: ").partition("\n")[0]
+        yield f"The hooks of {some(troubled)} cannot finish, and wait: {said or 'is the disk full?'}"
+        for name in troubled:
+            if status.nodes[name].state in ("pending", "running") and status.dagman.is_alive:
+                status.nodes[name].state, status.nodes[name].reason = (
+                    "waiting",
+                    "Its hook cannot finish.",
+                )

@@ -1,0 +1,234 @@
+"""One screen about a DAG of any size, which ends with the commands to type next."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from rich.text import Text
+
+from crabwrap.analysis.status import NodeStatus, Status
+from crabwrap.cli.terminal import clock, command_line, short_path, text
+from crabwrap.core.learn.hopeless import is_hopeless
+from crabwrap.core.text import counted, some
+from crabwrap.core.units import round_up, show_size, show_time
+
+_MOST_GROUPS = 6
+_MOST_LINES = 3  # in each other section
+_WIDTH = 160
+_STYLES = {
+    "succeeded": "green",
+    "failed": "red",
+    "futile": "red",
+    "parked": "yellow",
+    "held": "yellow",
+}
+_HEADINGS = {"failed": "Failed", "parked": "Parked", "held": "Held", "waiting": "Waiting"}
+_SHORTAGES = {"memory": "out of memory", "disk": "out of disk", "runtime": "out of runtime"}
+_ENDS = {
+    "removed": "DAGMan was removed",
+    "died": "DAGMan has died: it is no longer in the queue",
+    "none": "not submitted",
+}
+
+
+@dataclass
+class _Group:
+    """Nodes of one DAG that stand alike, for one reason."""
+
+    status: Status
+    title: str
+    nodes: list[NodeStatus] = field(default_factory=list)
+
+
+def counts_line(status: Status) -> Text:
+    counts = status.counts
+    order = (
+        "succeeded",
+        "running",
+        "idle",
+        "held",
+        "waiting",
+        "parked",
+        "failed",
+        "futile",
+        "pending",
+    )
+    parts = [
+        text(f"{counts[state]:,} {state}", _STYLES.get(state, ""))
+        for state in order
+        if counts[state]
+    ]
+    return Text.assemble(f"{counted(len(status.nodes), 'node')}: ", Text(", ").join(parts))
+
+
+def view(status: Status) -> Text:
+    groups = {state: _groups(status, state) for state in _HEADINGS}
+    lines = [_title(status), counts_line(status)]
+    for state, found in groups.items():
+        lines += _section(_HEADINGS[state], list(_group_lines(status, state, found)))
+    for heading, items in (
+        ("Learned", _learned(status)),
+        ("Bad files", _bad_files(status)),
+        ("Warnings", _warnings(status)),
+    ):
+        listed = list(items)
+        most = _MOST_LINES * 2
+        rest = [f"and {len(listed) - most:,} more: --json has them all"] * (len(listed) > most)
+        lines += _section(heading, [text(line) for line in listed[:most] + rest])
+    lines += _section("Next", [text(line) for line in dict.fromkeys(_next(status, groups))])
+    return Text("\n").join(lines)
+
+
+def _title(status: Status) -> Text:
+    dagman = status.dagman
+    about = _ENDS.get(dagman.state, f"DAGMan {dagman.cluster}")
+    if dagman.state == "held":
+        about += f": {dagman.note}"
+    name, state = text(short_path(status.paths.source), "bold"), status.state
+    return Text.assemble(name, ": ", text(state, _STYLES.get(state, "")), text(f" ({about})"))
+
+
+def _section(heading: str, lines: list[Text]) -> list[Text]:
+    return [Text(), Text(heading, "bold"), *(Text("  ") + line for line in lines)] if lines else []
+
+
+def _groups(top: Status, state: str) -> list[_Group]:
+    groups: dict[tuple[int, str], _Group] = {}
+    for status in top.with_inner():
+        for node in status.nodes.values():
+            if node.state == state and node.name not in status.inner:
+                title = _about(node)
+                general = re.sub(r"\S*\d\S*", "#", title.partition(": ")[2].replace(node.name, "#"))
+                key = (id(status), title.partition(": ")[0] + general)
+                if key not in groups:
+                    groups[key] = _Group(status, title)
+                groups[key].nodes.append(node)
+    return sorted(groups.values(), key=lambda group: -len(group.nodes))
+
+
+def _about(node: NodeStatus) -> str:
+    failure = node.failure
+    if node.state == "held" or not failure or (node.state == "waiting" and not node.not_before):
+        return f"{node.state}: {node.reason}" if node.state == "held" else node.reason
+    what = _SHORTAGES.get(failure.cause) or f"{failure.cause} {failure.code or ''}".strip()
+    if failure.amount:
+        return (
+            f"{what} at {(show_time if failure.cause == 'runtime' else show_size)(failure.amount)}"
+        )
+    return f"{what}: {failure.line}" if failure.line else what
+
+
+def _group_lines(top: Status, state: str, groups: list[_Group]) -> Iterator[Text]:
+    most = _MOST_GROUPS if state == "failed" else _MOST_LINES
+    for group in groups[:most]:
+        names, status = [node.name for node in group.nodes], group.status
+        yield Text.assemble(text(f"{len(names):,} x ", "bold"), text(group.title[:_WIDTH]))
+        who = some([name[:60] for name in names])
+        if status is not top:
+            who += f" in {short_path(status.paths.source)}"
+        if state == "waiting":
+            first = min(group.nodes, key=lambda node: node.not_before or 0)
+            if first.not_before:
+                who += f"; {'the first ' * (len(names) > 1)}until {clock(first.not_before)}. {first.reason}"
+        else:
+            blocked = [name for name in status.graph.below(names) if name in status.nodes]
+            who += (
+                f"; {'blocks' if len(names) == 1 else 'they block'} {some(sorted(blocked))}"
+                * bool(blocked)
+            )
+        yield text(f"    {who}"[: 2 * _WIDTH], "dim")
+    rest = groups[most:]
+    if rest:
+        nodes = counted(sum(len(group.nodes) for group in rest), "more node")
+        yield text(f"and {nodes}, in {counted(len(rest), 'other way')}: --json has them all")
+
+
+def _learned(top: Status) -> Iterator[str]:
+    for status in top.with_inner():
+        knowledge = status.knowledge
+        if knowledge.pause and status.is_paused:
+            pause = knowledge.pause
+            yield f"The breaker paused the DAG at {clock(pause['since'])}: {pause['why']}. The next trial is at {clock(pause['next_trial'])}."
+        for kind, bars in knowledge.barred.items():
+            for name, bar in bars.items():
+                until = f"in quarantine until {clock(bar['until'])}" if bar["until"] else "out"
+                yield f"The {kind} {name} is {until}: {bar['why']}"[: 2 * _WIDTH]
+        for sizes in knowledge.sizes.values():
+            amounts = [
+                f"{(show_time if r == 'runtime' else show_size)(n)} of {r}"
+                for r, n in sizes.items()
+            ]
+            yield f"Nodes start with {' and '.join(amounts)}, which their siblings needed."
+        for failure in knowledge.failures.values():
+            if status.policy.hopeless["enabled"] and is_hopeless(failure, status.policy):
+                yield f"Hopeless, so it gets fewer retries: {failure['text']}"[:_WIDTH]
+
+
+def _bad_files(top: Status) -> Iterator[str]:
+    for status in top.with_inner():
+        for name, facts in status.bad_files.items():
+            yield f"{name} is {facts['kind'] or 'bad'}" + f", at {some(facts['sites'], 10)}" * bool(
+                facts["sites"]
+            )
+
+
+def _warnings(top: Status) -> Iterator[str]:
+    for status in top.with_inner():
+        label = f"{short_path(status.paths.source)}: " if status is not top else ""
+        yield from (label + warning.replace("\n", " ") for warning in reversed(status.warnings))
+
+
+def _next(status: Status, groups: dict[str, list[_Group]]) -> Iterator[str]:
+    dag, dagman = _argument(short_path(status.paths.source)), status.dagman
+    stopped = [*groups["failed"][:_MOST_GROUPS], *groups["parked"][:_MOST_LINES]]
+    explained = next((group for group in stopped if group.nodes[0].failure), None)
+    if explained:
+        name = explained.nodes[0].name
+        source = _argument(short_path(explained.status.paths.source))
+        yield command_line("crabwrap", "explain", source, *["--"] * name.startswith("-"), name)
+    if dagman.state == "held":
+        yield command_line("condor_release", str(dagman.cluster))
+    for group in groups["held"][:_MOST_LINES]:
+        yield from _release(group)
+    for group in stopped:
+        yield from _with_more(dag, group)
+    if status.is_paused:
+        yield command_line("crabwrap", "resubmit", dag) + "  # ends the pause"
+    elif stopped or status.state == "failed":
+        yield command_line("crabwrap", "resubmit", dag) + "  # once the causes are mended" * bool(
+            stopped
+        )
+    elif status.state == "pending" and not status.paths.by_hand:
+        yield command_line("crabwrap", "submit", dag)
+    elif status.state == "running":
+        yield command_line("crabwrap", "status", dag, "--watch")
+
+
+def _argument(path: str) -> str:
+    return f"./{path}" if path.startswith("-") else path
+
+
+def _release(group: _Group) -> Iterator[str]:
+    """We leave some holds alone: a person's, and a job's that would lose its checkpoint."""
+    jobs = [node.job for node in group.nodes[:20] if node.job]
+    ids = [f"{job.cluster}.{job.proc}" for job in jobs]
+    is_memory = jobs and (
+        jobs[0].hold_code == 34 or (jobs[0].hold_code, jobs[0].hold_subcode) == (21, 102)
+    )
+    if is_memory and jobs[0].slot.get("memory", "").isdigit():
+        more = str(2 * int(jobs[0].slot["memory"]))
+        yield command_line("condor_qedit", *ids, "RequestMemory", more)
+    yield command_line("condor_release", *ids)
+
+
+def _with_more(dag: str, group: _Group) -> Iterator[str]:
+    failure = group.nodes[0].failure
+    if failure and failure.amount:
+        amount = round_up(failure.amount * 1.5)
+        value = f"{amount}s" if failure.cause == "runtime" else f"{amount}MB"
+        names = [node.name for node in group.nodes]
+        if len(names) > 5 or any(name.startswith("-") for name in names):
+            names = ["--cause", failure.cause]
+        yield command_line("crabwrap", "resubmit", dag, *names, f"--{failure.cause}", value)

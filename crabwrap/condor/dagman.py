@@ -1,0 +1,90 @@
+"""What DAGMan says of itself: to its scripts, and in the files beside its DAG."""
+
+from __future__ import annotations
+
+import os
+
+from crabwrap.condor.classads import read_ad
+from crabwrap.condor.events import jobs_of, parse_event, raw_events
+from crabwrap.core.record import Record
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from crabwrap.condor.events import Ended
+
+_MOST_OUT_BYTES = 16 * 1024**2
+
+
+class Caller(Record):
+    """The DAGMan that runs this script."""
+
+    cluster: int
+    identity: str  # unique across schedds, where its ad can be read
+    dag: str | None = None
+    out: str | None = None
+    arguments: Sequence[str] = ()  # in lower case
+    is_inner: bool = False
+
+    @property
+    def starts_over(self) -> bool:
+        """Whether its flags make it ignore the newest rescue file."""
+        pairs = set(zip(self.arguments, self.arguments[1:]))
+        chosen = any(flag == "-dorescuefrom" and value != "0" for flag, value in pairs)
+        return chosen or ("-autorescue", "0") in pairs or "-load_save" in self.arguments
+
+
+def caller() -> Caller | None:
+    try:
+        ad = read_ad(os.environ.get("_CONDOR_JOB_AD", ""))
+    except OSError:
+        ad = {}
+    if not ad.get("userlog", "").endswith(".dagman.log"):
+        ad = {}  # some other job's
+    cluster = ad.get("clusterid") or os.environ.get("CONDOR_ID", "").partition(".")[0]
+    if not cluster.isdigit():
+        return None
+    out = os.environ.get("_CONDOR_DAGMAN_LOG")
+    dag = ad.get("userlog", "").removesuffix(".dagman.log") or (out or "").removesuffix(
+        ".dagman.out"
+    )
+    return Caller(
+        cluster=int(cluster),
+        identity=ad.get("globaljobid", cluster),
+        dag=os.path.abspath(dag) if dag else None,
+        out=out,
+        arguments=ad.get("arguments", "").lower().split(),
+        is_inner="dagmanjobid" in ad,
+    )
+
+
+def said_last(out: str | None, marker: str, most_bytes: int = _MOST_OUT_BYTES) -> str:
+    """The end of dagman.out, from just after the last `marker`."""
+    try:
+        with open(out or "", "rb") as file:
+            size = os.fstat(file.fileno()).st_size
+            for length in (min(256 * 1024, most_bytes), most_bytes):
+                file.seek(max(size - length, 0))
+                _, found, rest = file.read(length).rpartition(marker.encode())
+                if found:
+                    return os.fsdecode(rest)
+    except OSError:
+        pass
+    return ""
+
+
+def node_log(dag: str | None, out: str | None) -> str | None:
+    """DAGMAN_DEFAULT_NODE_LOG can move it."""
+    named = said_last(out, "Default node log file is: <").partition(">\n")[0]
+    return os.path.normpath(named) if os.path.isabs(named) else dag and f"{dag}.nodes.log"
+
+
+def latest_dagman(dag: str) -> Ended | None:
+    """The job of the DAGMan that was last submitted for this DAG."""
+    try:
+        events = [event for data in raw_events(f"{dag}.dagman.log") if (event := parse_event(data))]
+    except FileNotFoundError:
+        return None
+    last = next((event.cluster for event in reversed(events) if event.kind == 0), None)
+    return next(iter(jobs_of([event for event in events if event.cluster == last])), None)

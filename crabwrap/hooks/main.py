@@ -1,0 +1,115 @@
+"""`crabwrap-pre` and `crabwrap-post`. To DAGMan a traceback means "retry", so none escapes."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from crabwrap import __version__
+from crabwrap.core.decision import DEFER, FAIL, GO_ON
+from crabwrap.hooks import trouble
+from crabwrap.hooks.context import Context
+from crabwrap.hooks.runs import current_run
+from crabwrap.store.folder import Folder
+from crabwrap.store.policy_cache import policy_in_force
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import NoReturn
+
+_REQUIRED = {"pre": ("state", "node"), "post": ("state", "node", "job", "return")}
+_OPTIONAL = ("policy", "submit", "log", "plan")
+_USAGE = {
+    "pre": "--state DIR [--policy P] --node $NODE [--submit FILE] [--log FILE]",
+    "post": "--state DIR [--policy P] --node $NODE --job $JOBID --return $RETURN [--log FILE]",
+}
+
+
+def main(hook: str) -> NoReturn:
+    code, message = run_hook(hook, sys.argv[1:])
+    if message:
+        try:
+            os.write(2 if code else 1, os.fsencode(f"crabwrap-{hook}: {message}\n"))
+        except OSError:
+            pass
+    os._exit(code)  # the interpreter's own tidying up would cost a tenth of the hook
+
+
+def run_hook(hook: str, arguments: Sequence[str]) -> tuple[int, str | None]:
+    """The exit code, and anything to say."""
+    usage = f"usage: crabwrap-{hook} {_USAGE[hook]}"
+    if arguments and arguments[0] in ("--version", "--help", "-h"):
+        return GO_ON, __version__ if arguments[0] == "--version" else usage
+    try:
+        options, macros = _parse(hook, arguments)
+        cluster, _, proc = options.get("job", "0").partition(".")
+        numbers = int(cluster), int(proc.partition(".")[0] or 0), int(options.get("return", 0))
+    except ValueError as error:
+        return FAIL, f"{error}\n{usage}"
+
+    folder, node, policy = Folder(_state_path(options)), options["node"], None
+    try:
+        folder.create()
+        policy, _ = policy_in_force(folder, _origin(options.get("policy")))
+        run = current_run(folder, policy)
+        context = Context(
+            folder=folder,
+            policy=policy,
+            run=run.replace(log=os.path.abspath(options["log"])) if "log" in options else run,
+            node=node.partition(".")[2] if run.numbered else node,
+            dag_node=node,
+            directory=os.getcwd(),
+            plan=options.get("plan"),
+            submit=options.get("submit"),
+            macros=macros,
+        )
+        if hook == "pre":
+            from crabwrap.hooks.pre import pre
+
+            code = pre(context).exit_code
+        else:
+            from crabwrap.hooks.post import post
+
+            code, _ = post(context, *numbers)
+    except BaseException as error:
+        try:
+            return trouble.in_trouble(folder, node, policy, error)
+        except BaseException:
+            return DEFER, repr(error)
+    trouble.clear(folder, node)
+    return code, None
+
+
+def _origin(policy: str | None) -> str | None:
+    """Nodes have different directories, and the cache should know one name for one file."""
+    return (
+        os.path.abspath(policy) if policy and os.path.isfile(policy) and "." in policy else policy
+    )
+
+
+def _parse(hook: str, arguments: Sequence[str]) -> tuple[dict[str, str], dict[str, str]]:
+    options, macros, words = {}, {}, iter(arguments)
+    for word in words:
+        name, equals, value = word.removeprefix("--").partition("=")
+        if not word.startswith("--") or name not in (*_REQUIRED[hook], *_OPTIONAL, "macro"):
+            raise ValueError(f"{word} is not an option.")
+        value = value if equals else next(words, "")
+        if name == "macro":
+            macros[f"${value}"] = next(words, "")
+        else:
+            options[name] = value
+    for name in _REQUIRED[hook]:
+        if not options.get(name):
+            raise ValueError(f"--{name} is missing.")
+    return options, macros
+
+
+def _state_path(options: dict[str, str]) -> str:
+    """`wrap` percent-encodes the path, since DAGMan splits arguments on spaces."""
+    if "plan" not in options or "%" not in options["state"]:
+        return options["state"]
+    first, *escaped = os.fsencode(options["state"]).split(b"%")
+    return os.fsdecode(
+        first + b"".join(bytes.fromhex(part[:2].decode()) + part[2:] for part in escaped)
+    )

@@ -1,0 +1,92 @@
+"""Tells which run a hook belongs to, and whether a new one resumes, resubmits or starts afresh."""
+
+from __future__ import annotations
+
+import os
+import time
+
+from crabwrap.condor import dagman
+from crabwrap.condor.events import first_cluster
+from crabwrap.store.run import Run, load_run, save_run, start_afresh
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from crabwrap.core.policy import Policy
+    from crabwrap.store.folder import Folder
+
+
+def current_run(folder: Folder, policy: Policy) -> Run:
+    caller, run = dagman.caller(), load_run(folder)
+    if caller is None or _is_of(run, caller):
+        return run
+    with folder.lock("run"):
+        run = load_run(folder)
+        if not _is_of(run, caller):
+            run = _next_run(folder, policy, run, caller)
+            save_run(folder, run)
+    return run
+
+
+def _is_of(run: Run, caller: dagman.Caller) -> bool:
+    return run.cluster == caller.cluster and caller.identity in (run.identity, str(run.cluster))
+
+
+def _next_run(folder: Folder, policy: Policy, old: Run, caller: dagman.Caller) -> Run:
+    from crabwrap.condor.commands import settings
+    from crabwrap.condor.rescue import latest_rescue
+    from crabwrap.hooks.learning import note_resubmit
+
+    log, flags = dagman.node_log(caller.dag, caller.out), caller.arguments
+    always_post = dagman.said_last(caller.out, "DAGMAN_ALWAYS_RUN_POST setting: ").startswith(
+        "True"
+    )
+    run = old.replace(
+        cluster=caller.cluster,
+        identity=caller.identity,
+        dag=caller.dag,
+        log=log,
+        out=caller.out,
+        numbered=flags.count("-dag") > 1,
+        always_post="-alwaysrunpost" in flags
+        or (always_post and "-dontalwaysrunpost" not in flags),
+        schedd_releases=any(
+            value.lower() != "false" for value in settings("SYSTEM_PERIODIC_RELEASE").values()
+        ),
+        stale=None,
+    )
+    is_resubmit = True
+    wrapping = folder.read(folder.dag_file) or {}
+    if caller.is_inner and wrapping.get("top"):
+        top = dagman.latest_dagman(wrapping["top"])
+        run.top_cluster = top.cluster if top else None
+        is_resubmit = run.top_cluster != old.top_cluster
+        run.stale = _stale(wrapping)
+    if (
+        old.cluster
+        and log
+        and os.path.exists(log)
+        and (first_cluster(log) or 2**63) < caller.cluster
+    ):
+        return run  # it has recovered, and goes on with the old log
+
+    run.number, run.started, run.chosen = old.number + 1, time.time(), False
+    rescue = caller.dag and latest_rescue(caller.dag + "_multi" * run.numbered)
+    if old.cluster and (
+        caller.starts_over or not (rescue or (old.chosen and "-force" not in flags))
+    ):
+        start_afresh(folder)
+    elif old.cluster and is_resubmit and not old.chosen:
+        run.renewals += 1
+        note_resubmit(folder, policy)
+    return run
+
+
+def _stale(wrapping: dict[str, str]) -> str | None:
+    """DAGMan has read our copy of a sub-DAG. An earlier node may have rewritten the original."""
+    from crabwrap.condor.submit import read_source
+    from crabwrap.core.text import digest
+
+    source = wrapping["source"]
+    if not os.path.exists(source) or digest(read_source(source, 2**31), 16) == wrapping["digest"]:
+        return None
+    return f"{source} has changed since it was wrapped. Resubmit the top DAG, which wraps it again."

@@ -1,0 +1,82 @@
+"""This attempt's submit text: the user's own, with our lines before `queue`."""
+
+from __future__ import annotations
+
+from crabwrap.condor.additions import DISK, MEMORY, Additions, runtime_requests
+from crabwrap.condor.dagfile import variables
+from crabwrap.condor.submit import literal
+from crabwrap.core.errors import CrabwrapError
+from crabwrap.core.text import digest
+from crabwrap.store.learned import dag_id
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import Any
+
+    from crabwrap.condor.submit import Description
+    from crabwrap.hooks.context import Context
+    from crabwrap.store.node import NodeState
+
+
+def our_lines(
+    context: Context,
+    state: NodeState,
+    description: Description | None,
+    pending: dict[str, Any],
+    held_for: Sequence[str],
+    is_trial: bool,
+) -> list[str]:
+    """Notes in `pending` whether the job goes under the runner."""
+    if description and description.obstacle:
+        context.folder.log(f"{context.node} runs with no changes, since {description.obstacle}.")
+        return []
+    history = state.folded()
+    additions = Additions(
+        policy=context.policy,
+        history=history,
+        description=description,
+        token=pending["token"],
+        dag_id=dag_id(context.folder),
+        work=_work(context, description) if description else "",
+        learned_include=literal(context.folder.learned_include),
+        schedd_releases=context.run.schedd_releases,
+        is_scout=state.is_scout,
+        is_trial=is_trial,
+    )
+    if history.avoid_hosts or history.avoid_sites or history.allow_sites or history.deny_sites:
+        from crabwrap.hooks.avoid import placement
+
+        trimmed = placement(context, history, description)
+        additions.avoid_hosts, additions.avoid_sites, additions.site_list = trimmed
+    lines = additions.lines()
+    if context.policy.runner["enabled"] and description:
+        from crabwrap.hooks import runner
+
+        try:
+            obstacle = runner.obstacle(description)
+            if not obstacle:
+                job = context.runner_job(description, pending).replace(enforce=held_for)
+                lines += runner.submit_lines(job)
+                pending["runner"] = True
+        except CrabwrapError as error:
+            obstacle = str(error)
+        if obstacle and not history.attempts:
+            context.folder.log(f"{context.node} runs without the runner: {obstacle}")
+    return lines
+
+
+def _work(context: Context, description: Description) -> str:
+    """Siblings share a description, a program and their requests."""
+    spec, requests = context.spec, (MEMORY, DISK, *runtime_requests(context.policy))
+    asked = [description.value(*request.keys) for request in requests]
+    return digest(f"{spec.submit or spec.inline} {description.value('executable')} {asked}")
+
+
+def whole_file(context: Context, description: Description, lines: Sequence[str]) -> str:
+    spec = context.spec
+    original = [f"SUBMIT_FILE = {literal(spec.submit)}"] if spec.submit else []
+    # Left in the DAG, these would override our lines.
+    appended = [f"{name} = {value}" for name, value in variables(spec.variables)[1].items()]
+    queue = description.tail or ("queue" if spec.inline else "")
+    return "\n".join([*original, description.head, "", *appended, *lines, queue, ""])

@@ -1,0 +1,79 @@
+"""What else is going on: the DAG's other jobs, and the pool's other hosts."""
+
+from __future__ import annotations
+
+import time
+
+from crabwrap.condor.classads import is_at
+from crabwrap.condor.events import recent_jobs
+from crabwrap.core.errors import CrabwrapError
+from crabwrap.core.learn.knowledge import Peer, Surroundings
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from crabwrap.hooks.context import Context
+
+_LOG_BYTES = 2 * 1024**2
+
+
+def surroundings(context: Context, job_id: str | None = None) -> Surroundings:
+    found: list[list[Peer]] = []
+
+    def peers() -> Sequence[Peer]:
+        if not found:
+            found.append(_peers(context, job_id))
+        return found[0]
+
+    def has_other_host(hosts: Sequence[str], sites: Sequence[str]) -> bool:
+        return bool(other_hosts(context, hosts, sites))
+
+    return Surroundings(peers=peers, has_other_host=has_other_host)
+
+
+def _peers(context: Context, job_id: str | None) -> list[Peer]:
+    try:
+        jobs = recent_jobs(context.run.log or "", _LOG_BYTES)
+    except OSError:
+        return []
+    now, site = time.time(), context.policy.pool["site_attribute"].lower()
+    done = {job.cluster for job in jobs if job.judged is not None}
+    return [
+        Peer(
+            host=job.host,
+            site=job.slot.get(site),
+            work=job.notes.get("work"),
+            started=job.started,
+            # A start is rounded down to its second, so take care to claim no more than it ran.
+            wall_s=int(now) - job.started if job.wall_s is None else job.wall_s,
+            failed=None if job.status == "running" else job.exit_code != 0,
+        )
+        for job in jobs
+        if job.host
+        and job.started
+        and job.status in ("running", "ended")
+        and job.cluster not in done
+        and f"{job.cluster}.{job.proc}" != job_id
+    ]
+
+
+def other_hosts(
+    context: Context,
+    hosts: Sequence[str],
+    sites: Sequence[str],
+    wanted: str = "true",
+    most: int = 1,
+) -> list[tuple[str, str | None]]:
+    """The collector's hosts, with their sites, but for these. None if it cannot say."""
+    from crabwrap.condor.commands import query
+
+    site = context.policy.pool["site_attribute"]
+    constraint = f"({wanted}) && !({is_at(hosts, sites, site)})".replace("TARGET.", "")
+    flags = ("-attributes", f"Machine,{site}", "-limit", str(most))
+    try:
+        ads = query("condor_status", constraint, *flags, patient=False)
+    except CrabwrapError:
+        return []
+    lowered = [{name.lower(): value for name, value in ad.items()} for ad in ads]
+    return [(ad.get("machine", ""), ad.get(site.lower())) for ad in lowered]

@@ -1,0 +1,147 @@
+"""The text of the wrapped DAG. Lines that we do not change pass through, in their order.
+
+For SCRIPT and RETRY the last line wins, and ALL_NODES reaches some nodes and not others. So all
+such lines are taken out, and each node's own are written again at the end of its file.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from urllib.parse import quote
+
+from crabwrap.condor.dag import Dag, File, Node, Script
+from crabwrap.condor.dagfile import path_word, unquoted
+from crabwrap.core.decide import backstop
+from crabwrap.core.decision import ABORT, DEFER, FAIL, SKIP
+from crabwrap.core.text import digest
+from crabwrap.hooks.own_scripts import OUR_MACROS, POST_MACROS
+from crabwrap.launch.programs import hook_words
+from crabwrap.store.folder import Folder
+
+COPY_HEADER = "# Written by crabwrap, as a part of a wrapped DAG."
+
+
+@dataclass
+class Rewriter:
+    dag: Dag
+    folder: Folder
+    plan: str
+    offsets: Mapping[str, int]  # of the nodes that get hooks
+    subdags: Mapping[str, str]  # the wrapped file of each sub-DAG that has one
+    poll: int
+    beside: bool  # with -usedagdir, a splice's place decides its nodes' directory
+    copies: dict[str, str] = field(default_factory=dict)  # of includes and splices, by path
+
+    def __post_init__(self) -> None:
+        state = quote(os.fsencode(self.folder.path), safe="/+:@,=")
+        self._pre, self._post = (
+            f"{' '.join(hook_words(hook))} --state {state} --node $NODE" for hook in ("pre", "post")
+        )
+        self._post += " --job $JOBID --return $RETURN"
+        self._edits: dict[File, dict[int, tuple[int, str | None]]] = {}
+        for node in self.dag.nodes:
+            if node.name in self.offsets:
+                head = f"JOB {node.local} {path_word(self.folder.submit_file(node.name))}"
+            elif node.name in self.subdags:
+                head = f"SUBDAG EXTERNAL {node.local} {path_word(self.subdags[node.name])}"
+            else:
+                continue
+            line = " ".join([head, *node.options]) if node.options else head
+            self._edits.setdefault(node.file, {})[node.start] = (node.end, line)
+
+    def text_of(self, file: File, trail: str = "") -> str:
+        edits = self._edits.pop(file, {})
+        edits.update((start, (end, None)) for start, end in file.settings)
+        for start, end, words, inner in file.uses:
+            at = 1 if words[0].upper() == "INCLUDE" else 2
+            name = self._copy(inner, unquoted(words[at]), f"{trail} {start}")
+            edits[start] = (end, " ".join([*words[:at], name, *words[at + 1 :]]))
+        lines, done = [], 0
+        for start in sorted(edits):
+            lines += file.lines[done:start]
+            done, line = edits[start]
+            if line:
+                lines.append(line)
+        lines += [*file.lines[done:], ""]  # the blank line ends any continuation
+        for node in file.nodes:
+            offset = self.offsets.get(node.name)
+            lines += _own_lines(node) if offset is None else [self._hook_lines(node, offset)]
+        return "\n".join(lines) + "\n"
+
+    def _copy(self, file: File, typed: str, trail: str) -> str:
+        """DAGMan 23 takes no quotes here, so a path with a space is put as the user put theirs."""
+        stem, suffix = os.path.splitext(os.path.basename(typed))
+        name = f"{stem}.crab-{digest(os.path.basename(self.dag.top.path) + trail)}{suffix}"
+        path = self.folder.file(f"parts/{name}")
+        word = path if " " not in path else os.path.relpath(path, os.path.realpath(file.directory))
+        if self.beside or " " in word:
+            path, word = (os.path.join(os.path.dirname(p), name) for p in (file.path, typed))
+        self.copies[path] = f"{COPY_HEADER}\n{self.text_of(file, trail)}"
+        return path_word(word)
+
+    def _hook_lines(self, node: Node, offset: int) -> str:
+        name, plan = node.local, f"--plan {self.plan}:{offset}"
+        pre = post = f"DEFER {DEFER} {self.poll}"
+        pre_macros = post_macros = ""
+        if node.pre or node.post:
+            pre, post = self._options(node.pre), self._options(node.post)
+            # PRE may have to settle an attempt whose POST never ran.
+            for_post = [word for word in _macros(node.post) if word not in POST_MACROS]
+            pre_macros = _passed([*_macros(node.pre), *for_post])
+            post_macros = _passed(_macros(node.post))
+        # DAGMan's own exit must stay under 3, or the schedd starts it again without end.
+        own = node.abort_on if node.abort_return is None else node.abort_return
+        returned = (
+            own if own is not None and (node.abort_return is not None or 0 <= own <= 2) else 1
+        )
+        return (
+            f"SCRIPT {pre} PRE {name} {self._pre} {plan}{pre_macros}\n"
+            f"SCRIPT {post} POST {name} {self._post} {plan}{post_macros}\n"
+            f"RETRY {name} {backstop(node.retries)} UNLESS-EXIT {FAIL}\n"
+            f"ABORT-DAG-ON {name} {ABORT} RETURN {returned}\n"
+            f"PRE_SKIP {name} {SKIP}"
+        )
+
+    def _options(self, script: Script | None) -> str:
+        poll = self.poll
+        if script and script.defer:
+            poll = script.defer[1]
+        return " ".join(
+            [
+                f"DEFER {DEFER} {poll}",
+                *(["DEBUG", *script.debug] if script and script.debug else []),
+            ]
+        )
+
+
+def _macros(script: Script | None) -> list[str]:
+    words = (word.upper() for word in (script.command if script else ()) if word[0] == "$")
+    return [
+        word for word in words if word not in OUR_MACROS and word[1:].replace("_", "").isalpha()
+    ]
+
+
+def _passed(macros: list[str]) -> str:
+    return "".join(f" --macro {word[1:]} {word}" for word in dict.fromkeys(macros))
+
+
+def _own_lines(node: Node) -> Iterator[str]:
+    """For a node with no hooks: what it had."""
+    name = node.local
+    for kind, script in (("PRE", node.pre), ("POST", node.post)):
+        if script:
+            defer = ["DEFER", *map(str, script.defer)] if script.defer else []
+            debug = ["DEBUG", *script.debug] if script.debug else []
+            yield " ".join(["SCRIPT", *defer, *debug, kind, name, *script.command])
+    for keyword, value, option, more in (
+        ("RETRY", node.retries, "UNLESS-EXIT", node.unless_exit),
+        ("ABORT-DAG-ON", node.abort_on, "RETURN", node.abort_return),
+        ("PRE_SKIP", node.pre_skip, "", None),
+    ):
+        if value is not None:
+            yield f"{keyword} {name} {value}" + ("" if more is None else f" {option} {more}")
+    for appends, text in node.variables:
+        if appends:
+            yield f"VARS {name} APPEND {text}"

@@ -1,0 +1,131 @@
+"""Hands a wrapped DAG to condor_submit_dag: after every check, and never twice."""
+
+from __future__ import annotations
+
+import glob
+import os
+import shutil
+from collections.abc import Sequence
+
+from crabwrap.condor.commands import BusyError, CondorError, patiently, run_once
+from crabwrap.condor.rescue import latest_rescue, next_rescue, read_rescue
+from crabwrap.core.errors import CrabwrapError
+from crabwrap.launch.dagman import Dagman, dagman_of
+from crabwrap.launch.leftovers import settle_leftovers
+from crabwrap.launch.paths import Paths
+from crabwrap.launch.programs import check_hooks
+from crabwrap.launch.rebuild import rebuild_knowledge
+from crabwrap.launch.wrap import wrapping_of
+from crabwrap.store.files import remove, write_json, write_text
+from crabwrap.store.node import all_nodes
+from crabwrap.store.run import load_run, save_run, start_afresh
+
+_ONCE = ("-force", "-no_submit", "-dorecovery", "-dorecov")  # a resubmit must not repeat these
+_ONCE_WITH_VALUE = ("-dorescuefrom", "-load_save")
+
+
+def has_flag(flags: Sequence[str], name: str, least: int) -> bool:
+    """condor_submit_dag takes any letter case, and `least` letters or more."""
+    words = (flag.lower().lstrip("-") for flag in flags if flag.startswith("-"))
+    return any(len(word) >= least and name.startswith(word) for word in words)
+
+
+def check_setup(flags: Sequence[str]) -> None:
+    if has_flag(flags, "remote", 1) or has_flag(flags, "spool", 3):
+        raise CrabwrapError(
+            "crabwrap cannot submit to a remote schedd: its hooks run where DAGMan does."
+            " Log in to that access point, and run it there."
+        )
+    if not shutil.which("condor_submit_dag"):
+        raise CrabwrapError(
+            "condor_submit_dag is not on PATH. Run crabwrap on an HTCondor access point."
+        )
+    check_hooks()
+
+
+def refuse_if_running(paths: Paths) -> Dagman:
+    dagman = dagman_of(paths, patient=True)
+    unwrapped = dagman_of(Paths(paths.source, paths.source, paths.folder), patient=True)
+    for found in (dagman, unwrapped):
+        if found.is_alive:
+            raise CrabwrapError(
+                f"{paths.source} is running already, as job {found.cluster}."
+                f" Wait for it, or end it with: condor_rm {found.cluster}"
+            )
+    return dagman
+
+
+def submit(paths: Paths, flags: Sequence[str], directory: str) -> int | None:
+    """Returns DAGMan's cluster, or None with -no_submit."""
+    folder, is_forced = paths.folder, has_flag(flags, "force", 1)
+    with folder.lock("launch"):
+        last = refuse_if_running(paths)
+        for each in (paths, *paths.inner()):
+            if is_forced:
+                start_afresh(each.folder)
+                save_run(each.folder, load_run(each.folder).replace(chosen=False))
+                continue
+            settle_leftovers(each.folder)
+            if not os.path.exists(each.folder.learned_file) and load_run(each.folder).number:
+                rebuild_knowledge(each.folder)
+        if not is_forced:
+            _keep_progress(paths, last)
+        if not paths.by_hand:
+            _note_submission(paths, flags, directory)
+        return _hand_over(paths, flags, directory, last)
+
+
+def _keep_progress(paths: Paths, last: Dagman) -> None:
+    """With no rescue file and no lock file, DAGMan would start over."""
+    rescue = latest_rescue(paths.wrapped)
+    is_current = rescue and os.path.getmtime(rescue) >= last.submitted
+    if last.state == "none" or is_current or os.path.exists(f"{paths.wrapped}.lock"):
+        return
+    known = set((paths.folder.read(paths.folder.graph_file) or {}).get("names", ()))
+    done = {
+        s.node
+        for s in all_nodes(paths.folder)
+        if s.state == "succeeded" and (s.node in known or not known)
+    }
+    write_text(
+        *next_rescue(paths.wrapped, done | read_rescue(rescue)[0], "DAGMan left no rescue file")
+    )
+
+
+def _note_submission(paths: Paths, flags: Sequence[str], directory: str) -> None:
+    folder, wrapping = paths.folder, wrapping_of(paths)
+    kept = [
+        flag
+        for before, flag in zip(["", *flags], flags)
+        if not any(has_flag([flag], name[1:], 1 if name == "-force" else 5) for name in _ONCE)
+        and not {before.lower(), flag.lower()} & set(_ONCE_WITH_VALUE)
+    ]
+    write_json(folder.dag_file, {**wrapping, "flags": kept, "submitted_from": directory})
+    pending = [state.pending for state in all_nodes(folder) if state.pending]
+    needed = {folder.plan_file(wrapping["plan"])}
+    needed.update(folder.plan_file((p.get("plan") or "").partition(":")[0]) for p in pending)
+    needed.update(folder.left_file(p.get("dagman") or 0) for p in pending)
+    for pattern in ("plan-*.jsonl", "left-*.json"):
+        for path in set(glob.glob(f"{glob.escape(folder.path)}/{pattern}")) - needed:
+            remove(path)
+
+
+def _hand_over(paths: Paths, flags: Sequence[str], directory: str, last: Dagman) -> int | None:
+    name = os.path.relpath(paths.wrapped, directory)
+    argv = ["condor_submit_dag", "-update_submit", *flags, f"./{name}" if name[0] == "-" else name]
+
+    def attempt() -> str:
+        try:
+            return run_once(argv, cwd=directory, timeout=600)
+        except BusyError as error:
+            if dagman_of(paths, ask=False).cluster not in (None, last.cluster):
+                return ""
+            if error.reached_nobody:
+                raise
+            raise CondorError(
+                f"{error}\nThe DAG may have been submitted all the same: look with condor_q first."
+            ) from None
+
+    patiently(attempt)
+    cluster = dagman_of(paths, ask=False).cluster
+    return None if has_flag(flags, "no_submit", 4) else cluster

@@ -1,0 +1,244 @@
+"""Writes the wrapped DAG and its state folder. The user's own files are never changed."""
+
+from __future__ import annotations
+
+import gc
+import json
+import os
+import re
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from crabwrap.condor.commands import settings as condor_settings
+from crabwrap.condor.dag import MOST_BYTES, MOST_DEPTH, Dag, Node, read_dag
+from crabwrap.condor.rescue import latest_rescue, next_rescue, read_rescue
+from crabwrap.condor.submit import read_source
+from crabwrap.core.errors import CrabwrapError
+from crabwrap.core.policy import Policy
+from crabwrap.core.text import digest
+from crabwrap.launch.graph import Graph
+from crabwrap.launch.paths import HEADER, Paths, locate, source_of
+from crabwrap.launch.planner import write_plan
+from crabwrap.launch.rewrite import Rewriter
+from crabwrap.launch.survey import Survey
+from crabwrap.store.files import write_json, write_text
+from crabwrap.store.policy_cache import policy_in_force, stamp
+from crabwrap.store.policy_file import PolicyLike, as_origin, load_policy
+
+_APPEND = "DAGMAN_DEFAULT_APPEND_VARS"
+
+
+def wrap(
+    dag: str | os.PathLike[str],
+    policy: PolicyLike | None = None,
+    *,
+    settings: Sequence[str] = (),
+    usedagdir: bool = False,
+) -> Path:
+    """Returns the wrapped DAG's path. A node that cannot be wrapped gets a `UserWarning`."""
+    paths = locate(dag)
+    try:
+        wrapper = Wrapper(choose_policy(paths, policy, settings), usedagdir)
+        wrapper.wrap(paths, guess_directory(paths, usedagdir))
+    except OSError as error:
+        raise CrabwrapError(str(error)) from error
+    for warning in wrapper.warnings:
+        warnings.warn(warning, stacklevel=2)
+    return Path(paths.wrapped)
+
+
+def wrapping_of(paths: Paths) -> dict[str, Any]:
+    """What the last `wrap` noted."""
+    return paths.folder.read(paths.folder.dag_file, mend=False) or {}
+
+
+def choose_policy(
+    paths: Paths, given: PolicyLike | None, settings: Sequence[str], lenient: bool = False
+) -> Policy:
+    """Settings stay with the DAG until it gets another policy. `lenient` takes the last good one."""
+    if given is None:
+        last = wrapping_of(paths)
+        origin, kept = last.get("origin", "default"), last.get("settings", ())
+    else:
+        origin, kept = as_origin(given)
+    by_key = {setting.partition("=")[0].strip().lower(): setting for setting in (*kept, *settings)}
+    try:
+        # The name as typed makes for shorter messages.
+        policy = load_policy(given if isinstance(given, str) else origin, list(by_key.values()))
+    except CrabwrapError:
+        if given is not None or settings or not lenient:
+            raise
+        policy = policy_in_force(paths.folder, keep=False)[0]
+    return policy.replace(origin=origin)
+
+
+def guess_directory(paths: Paths, usedagdir: bool) -> str:
+    """Where DAGMan will run, when we do not submit it ourselves: here, or beside the DAG."""
+    here, beside = os.getcwd(), os.path.dirname(paths.source)
+    if usedagdir or here == beside or not os.path.isfile(paths.source):
+        return beside
+    with open(paths.source, encoding="utf-8-sig", errors="surrogateescape") as file:
+        named = r'(?im)^\s*(?:(?:JOB|SPLICE|SUBDAG\s+EXTERNAL)\s+\S+|INCLUDE)\s+"?([^\s"]+)"?(?:[ \t]+DIR\s+(\S+))?'
+        found = re.findall(named, file.read(64 * 1024))
+    is_here = any(
+        os.path.exists(os.path.join(here, inside, name)) and name[0] != "/"
+        for name, inside in found
+    )
+    return here if is_here else beside
+
+
+@dataclass
+class Wrapper:
+    policy: Policy
+    usedagdir: bool = False
+    warnings: list[str] = field(default_factory=list)
+    _open: list[Paths] = field(default_factory=list)
+    _done: set[str] = field(default_factory=set)
+
+    def wrap(self, paths: Paths, directory: str) -> None:
+        if paths.by_hand:
+            raise CrabwrapError(
+                f"{paths.source} has the crabwrap hooks already. Submit it with condor_submit_dag."
+            )
+        if os.path.exists(paths.wrapped) and not source_of(paths.wrapped):
+            raise CrabwrapError(
+                f"{paths.wrapped} exists, and crabwrap did not write it. Move it away."
+            )
+        was_collecting = gc.isenabled()
+        gc.disable()  # a large DAG is millions of objects, and none is garbage
+        self._open.append(paths)
+        try:
+            self._wrap(paths, directory)
+        finally:
+            self._open.pop()
+            if was_collecting:
+                gc.enable()
+        self._done.add(paths.source)
+
+    def _wrap(self, paths: Paths, directory: str) -> None:
+        folder, last, dag = paths.folder, wrapping_of(paths), _read(paths.source, directory)
+        if not dag.nodes:
+            raise CrabwrapError(f"{paths.source} has no nodes. Is it a DAG file? Add: JOB A a.sub")
+        survey = Survey(dag, self.policy)
+        hooked = [node for node in dag.nodes if survey.takes_hooks(node)]
+        subdags = [
+            node for node in dag.nodes if node.kind == "SUBDAG" and not (node.noop or node.done)
+        ]
+        inner = {node.name: found for node in subdags if (found := self._wrap_inner(node, survey))}
+        _make_writable(paths)
+        with folder.lock("launch"):
+            plan, offsets = write_plan(folder, hooked)
+            rewriter = Rewriter(
+                dag,
+                folder,
+                plan,
+                offsets,
+                {node.name: _wrapped_name(node) for node in subdags if node.name in inner},
+                self.policy.poll_for(len(hooked)),
+                self.usedagdir,
+            )
+            text = rewriter.text_of(dag.top)
+            for path, copy in rewriter.copies.items():
+                os.makedirs(os.path.dirname(path), exist_ok=True)
+                write_text(path, copy)
+            sources = {name: found.source for name, found in inner.items()}
+            write_json(folder.graph_file, Graph.of(dag, offsets, sources).to_json())
+            wrapping = {
+                **last,
+                "source": paths.source,
+                "directory": directory,
+                "usedagdir": self.usedagdir,
+                "origin": self.policy.origin,
+                "settings": self.policy.settings,
+                "plan": plan,
+                "inner": sorted(set(sources.values())),
+                "warnings": survey.warnings,
+                "rescue": _carry_rescue(paths, last.get("rescue")),
+            }
+            if len(self._open) > 1:
+                wrapping.update(
+                    top=self._open[0].wrapped,
+                    digest=digest(read_source(paths.source, MOST_BYTES), 16),
+                )
+            write_json(folder.dag_file, wrapping)
+            origin = self.policy.origin
+            policy_in_force(
+                folder, origin if isinstance(origin, str) else dict(origin), self.policy.settings
+            )
+            name = json.dumps(os.path.basename(paths.source))
+            write_text(paths.wrapped, f"{HEADER}{name}\n{text}")
+        label = f"{os.path.basename(paths.source)}: " if len(self._open) > 1 else ""
+        self.warnings += [label + warning for warning in survey.warnings]
+
+    def _wrap_inner(self, node: Node, survey: Survey) -> Paths | None:
+        directory = survey.directory_of(node)
+        path = os.path.join(directory, node.submit)
+        if not os.path.isfile(path):
+            why = "its DAG does not exist yet"
+        elif node.pre:
+            why = "its PRE script may write its DAG"
+        elif source_of(path) or (paths := locate(path)).by_hand:
+            why = "its DAG has the crabwrap hooks already"
+        elif len(self._open) > MOST_DEPTH or any(
+            paths.source == open_.source for open_ in self._open
+        ):
+            why = "its DAG runs itself"
+        else:
+            try:
+                if paths.source not in self._done:
+                    self.wrap(paths, os.path.dirname(paths.source) if self.usedagdir else directory)
+            except CrabwrapError as error:
+                survey.warn(node, f"not wrapped: {error}")
+                return None
+            if node.retries:
+                survey.warn(node, "its RETRY does not renew the budgets of the nodes inside it.")
+            return paths
+        survey.warn(node, f"not wrapped, since {why}.")
+        return None
+
+
+def _wrapped_name(node: Node) -> str:
+    return os.path.join(
+        os.path.dirname(node.submit), os.path.basename(Paths.of(node.submit).wrapped)
+    )
+
+
+def _read(source: str, directory: str) -> Dag:
+    dag = read_dag(source, directory)
+    if not any(node.variables for node in dag.nodes):
+        return dag
+    appends = condor_settings(_APPEND).get(_APPEND, "")
+    if dag.config and os.path.isfile(dag.config):
+        appends = [
+            appends,
+            *re.findall(rf"(?im)^\s*{_APPEND}\s*=\s*(\w+)", read_source(dag.config)),
+        ][-1]
+    return read_dag(source, directory, vars_append=True) if appends.lower() == "true" else dag
+
+
+def _make_writable(paths: Paths) -> None:
+    try:
+        paths.folder.create()
+        for folder in (paths.folder.nodes, paths.folder.path, os.path.dirname(paths.wrapped)):
+            write_text(f"{folder}/.probe-{os.getpid()}", "\n", sync=False)
+            os.unlink(f"{folder}/.probe-{os.getpid()}")
+    except OSError as error:
+        raise CrabwrapError(
+            f"The state folder {paths.folder.path} cannot be written: {error.strerror}."
+            " Make room, or move the DAG to a folder that you can write."
+        ) from None
+
+
+def _carry_rescue(paths: Paths, carried: object) -> object:
+    """Nodes that the unwrapped DAG finished stay finished. Each rescue file is carried over once."""
+    rescue = latest_rescue(paths.source)
+    if not rescue:
+        return carried
+    mark = [os.path.basename(rescue), *stamp(rescue)[1:2]]
+    if mark != carried:
+        done = read_rescue(rescue)[0] | read_rescue(latest_rescue(paths.wrapped))[0]
+        write_text(*next_rescue(paths.wrapped, done, f"the finished nodes of {mark[0]}"))
+    return mark

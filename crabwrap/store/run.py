@@ -1,0 +1,58 @@
+"""The current run: one event log, and the DAGMan that writes it."""
+
+from __future__ import annotations
+
+import os
+import time
+
+from crabwrap.core.record import Record
+from crabwrap.store.files import remove, write_json
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from crabwrap.store.folder import Folder
+
+
+class Run(Record):
+    number: int = 0
+    cluster: int | None = None  # DAGMan's
+    identity: str | None = None
+    dag: str | None = None
+    log: str | None = None
+    out: str | None = None
+    started: float = 0
+    renewals: int = 0  # how often a person has started all the failed nodes again
+    chosen: bool = False  # `resubmit` has named the nodes that the next run starts again
+    top_cluster: int | None = None  # in a sub-DAG, the top DAG's DAGMan
+    numbered: bool = False  # with several DAG files, node A is called 0.A
+    always_post: bool = False
+    schedd_releases: bool = False
+    stale: str | None = None  # why no node of this run may start
+
+
+def load_run(folder: Folder, mend: bool = True) -> Run:
+    values = folder.read(folder.run_file, mend) or {}
+    counts = (values.get("number", 0), values.get("renewals", 0))
+    return Run.restore(values if all(type(count) is int for count in counts) else {})
+
+
+def save_run(folder: Folder, run: Run) -> None:
+    write_json(folder.run_file, run.to_json())
+
+
+def start_afresh(folder: Folder) -> None:
+    """Move the nodes' state into `old-<time>`. A kill half-way is mended by doing it again."""
+    if os.path.isdir(folder.nodes) and os.listdir(folder.nodes):
+        old = folder.file(f"old-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}")
+        os.mkdir(old)
+        for path in (
+            folder.work,
+            folder.damaged,
+            folder.learned_file,
+            folder.journal_file,
+            folder.nodes,
+        ):
+            if os.path.exists(path):
+                os.rename(path, f"{old}/{os.path.basename(path)}")
+        remove(folder.learned_include)
+    folder.create()
