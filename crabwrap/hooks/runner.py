@@ -8,7 +8,7 @@ import re
 
 from crabwrap.condor.additions import runtime_requests
 from crabwrap.core.errors import CrabwrapError
-from crabwrap.hooks.runner_return import Work, read_back
+from crabwrap.hooks.runner_return import Work, clear_checkpoints, read_back
 from crabwrap.hooks.runner_zipapp import zipapp
 from crabwrap.worker.files import BUNDLE
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from crabwrap.condor.submit import Description
     from crabwrap.hooks.job import RunnerJob
 
-__all__ = ["obstacle", "read_back", "submit_lines"]
+__all__ = ["clear_checkpoints", "obstacle", "read_back", "submit_lines"]
 
 _INPUTS = ("transfer_input_files", "TransferInputFiles")
 _OUTPUTS = ("transfer_output_files", "TransferOutputFiles")

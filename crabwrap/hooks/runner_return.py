@@ -75,7 +75,10 @@ class Work:
         evidence = [entry for entry in entries if entry.name.startswith("attempt.")]
         evidence.sort(key=lambda entry: -entry.stat(follow_symlinks=False).st_mtime)
         unread = [entry for entry in entries if entry.name.startswith("returned.")]
-        for entry in unread + evidence[_ATTEMPTS_KEPT:]:
+        attempts = [entry.name.rpartition(".")[0] for entry in evidence]  # less the job's number
+        recent = list(dict.fromkeys(attempts))[:_ATTEMPTS_KEPT]
+        old = [entry for entry, attempt in zip(evidence, attempts) if attempt not in recent]
+        for entry in unread + old:
             remove(entry.path)
 
     def bundle(self, cluster: object, proc: object) -> str:
@@ -99,11 +102,10 @@ def read_back(
         report, trouble = _report_in(returned)
         told = _with_report(outcome, report)
         if cause_of(told, job.policy.report["required"]) is None:
-            shelf.clear()  # the small bundle stays, for a POST that runs again
+            # The small bundle stays, for a POST that runs again.
             notes = _checkpoint_notes(report)
             findings = {**told.findings, "checkpoints": notes} if notes else told.findings
             return told.replace(findings=findings), report, None
-        _take_in_siblings(job, work, ended)
         account = _take_in(job, shelf, ended.proc, returned, evidence, report, trouble)
         write_object(f"{evidence}/account.json", account)
     report = _table(account, "report")
@@ -120,6 +122,13 @@ def read_back(
     dumps = f"{evidence}/dumps" if is_folder(f"{evidence}/dumps") else None
     checkpointed = account.get("checkpointed") is True or None
     return outcome.replace(findings=findings, checkpointed=checkpointed), report, dumps
+
+
+def clear_checkpoints(job: RunnerJob) -> None:
+    """Only once all of the node's jobs have succeeded, since a retry runs every one again."""
+    work = Work(job)
+    if is_folder(work.folder):
+        work.find_shelf().clear()
 
 
 def _saved_account(evidence: str) -> dict[str, Any] | None:
@@ -149,8 +158,17 @@ def _take_in(
     report: dict[str, Any],
     trouble: str | None,
 ) -> dict[str, Any]:
-    trouble = _unpack(returned, evidence, report) or trouble
-    damaged = _shelve(job, shelf, proc, evidence, report)
+    remove(evidence)
+    try:
+        if report:
+            bundle.unpack(returned, evidence)
+    except Fault as error:
+        trouble = str(error)
+        remove(evidence)
+    os.makedirs(evidence, exist_ok=True)
+
+    shelf.forget(proc, _listed(_checkpoints_in(report), "unusable"), spare=job.token)
+    damaged = {} if shelf.shared else shelf.admit(proc, f"{evidence}/checkpoints")
     newest, on_shelf = shelf.inspect(proc)
     checkpointed = bool(newest and shelf.made_by(proc, newest, job.token))
     if shelf.shared and not os.path.lexists(shelf.root):  # only the workers mount it
@@ -172,42 +190,6 @@ def _take_in(
         "damaged": list(on_shelf),
         "checkpointed": checkpointed,
     }
-
-
-def _take_in_siblings(job: RunnerJob, work: Work, ended: Ended) -> None:
-    """The jobs of one node tend to run out of time together, and each has its own progress."""
-    shelf, staging = work.find_shelf(), f"{work.folder}/returned.sibling"
-    start = os.path.basename(work.bundle(ended.cluster, ""))
-    for name in os.listdir(work.folder):
-        proc = name[len(start) :]
-        if name.startswith(start) and is_number(proc) and int(proc) != ended.proc:
-            report, _ = _report_in(f"{work.folder}/{name}")
-            _unpack(f"{work.folder}/{name}", staging, report)
-            _shelve(job, shelf, int(proc), staging, report)
-            shelf.prune(int(proc), job.policy.checkpoints["keep"])
-    remove(staging)
-
-
-def _unpack(returned: str, folder: str, report: dict[str, Any]) -> str | None:
-    """Makes the folder afresh. It is empty if there is no bundle, or something wrong with it."""
-    remove(folder)
-    trouble = None
-    try:
-        if report:
-            bundle.unpack(returned, folder)
-    except Fault as error:
-        trouble = str(error)
-        remove(folder)
-    os.makedirs(folder, exist_ok=True)
-    return trouble
-
-
-def _shelve(
-    job: RunnerJob, shelf: Shelf, proc: int, unpacked: str, report: dict[str, Any]
-) -> dict[str, str]:
-    """Returns what is wrong with each checkpoint that came back damaged."""
-    shelf.forget(proc, _listed(_checkpoints_in(report), "unusable"), spare=job.token)
-    return {} if shelf.shared else shelf.admit(proc, f"{unpacked}/checkpoints")
 
 
 def _checkpoints_in(report: dict[str, Any]) -> dict[str, Any]:

@@ -5,6 +5,8 @@ import signal
 
 import pytest
 
+from crabwrap.hooks.runner import clear_checkpoints
+
 TOOLS = """write() { mkdir -p "$CRABWRAP_CHECKPOINTS/$1"; echo "state $1" >"$CRABWRAP_CHECKPOINTS/$1/${2:-state}"; }
 commit() { "$CRABWRAP_COMMIT" "$CRABWRAP_CHECKPOINTS/$@"; }
 save() { for n in "$@"; do write $n; commit $n; done; }
@@ -63,6 +65,7 @@ def test_the_newest_are_kept_and_go_when_the_node_succeeds(node):
     assert not fail_after(node, "").post().checkpointed
     last = node.run('cat "$CRABWRAP_RESTART/state"')
     assert (last.out, notes(last.post())) == ("state 11\n", "resumed from checkpoint 11")
+    clear_checkpoints(last.job)
     assert node.kept() == []
     assert list(node.root.glob("fast/*")) == []
 
@@ -180,9 +183,8 @@ def test_what_was_packed_at_an_eviction_serves_the_next_run(node):
 
 @only("carried")
 def test_each_job_of_a_node_keeps_its_own_progress(node):
-    first = fail_after(node, "save 1")
-    fail_after(node, "save 7", proc=1)
-    first.post()
+    jobs = [fail_after(node, "save 1"), fail_after(node, "save 7", proc=1), node.run("", proc=2)]
+    assert [job.post().checkpointed for job in jobs] == [True, True, None]
     assert (restart(node), restart(node, proc=1)) == ("state 1\n", "state 7\n")
 
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from crabwrap import Outcome
 from crabwrap.condor.events import Ended
 from crabwrap.core.cause import cause_of
-from crabwrap.hooks.runner import read_back, submit_lines
+from crabwrap.hooks.runner import clear_checkpoints, read_back, submit_lines
 from crabwrap.worker.manifest import MANIFEST
 
 SECRET = b"someone else's"
@@ -61,6 +61,8 @@ class Return:
         try:
             outcome = Outcome(node="A", **(ending or {"exit_code": 1}))
             outcome = read_back(self.job, Ended(cluster=1, proc=0), outcome)[0]
+            if cause_of(outcome) is None:
+                clear_checkpoints(self.job)
         finally:
             opened = list(WATCHED)
             WATCHED.clear()
@@ -115,7 +117,6 @@ def test_a_report_cannot_name_a_folder_to_remove_or_read(back):
     ("link", "target"),
     [
         ("returned.t.1.0", "bundle"),
-        ("returned.t.1.1", "bundle"),
         ("attempt.t.1.0", "."),
         ("checkpoints", "."),
         ("checkpoints/0", "."),

@@ -64,6 +64,7 @@ def test_a_folder_that_htcondor_cannot_name_is_refused(node):
 def test_only_recent_evidence_is_kept(node):
     job = node.job()
     for number in range(8):
-        (node.state / f"work/A/attempt.{number}").mkdir(parents=True)
+        for proc in range(2):
+            (node.state / f"work/A/attempt.t{number}.1.{proc}").mkdir(parents=True)
     submit_lines(job)
-    assert len(list(node.state.glob("work/A/attempt.*"))) == 5
+    assert len(list(node.state.glob("work/A/attempt.*"))) == 5 * 2
