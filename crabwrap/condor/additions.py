@@ -7,7 +7,7 @@ find out what the user asked for.
 from __future__ import annotations
 
 from crabwrap.condor.classads import evaluated, is_among, is_at, quoted
-from crabwrap.condor.events import NOTES, NOTES_GAP, NOTES_MARK
+from crabwrap.condor.events import NOTES, NOTES_GAP, NOTES_MARK, NOTES_OR
 from crabwrap.core.cause import FROM_HOLD, OUT_OF_PATIENCE
 from crabwrap.core.record import Record
 from crabwrap.core.units import megabytes, round_up
@@ -43,10 +43,12 @@ class Request(Record):
         return None if value is None else value * self.unit
 
     def as_macro(self) -> str:
-        text = ""
-        for key in reversed(self.keys):
-            text = f"$({key}:{text})"
-        return text
+        return _first_of(*reversed(self.keys))  # a +Attribute beats the command
+
+
+def _first_of(*keys: str) -> str:
+    """Defaults do not nest, so the reader picks the first that is set."""
+    return NOTES_OR.join(f"$({key}:)" for key in keys)
 
 
 def _request(resource: str, key: str | None, attribute: str, unit: float) -> Request:
@@ -236,9 +238,9 @@ class Additions(Record):
             "disk": DISK.as_macro(),
             "cpus": "$(request_cpus:)",
             "runtimes": ";".join(request.as_macro() for request in runtime_requests(self.policy)),
-            "initialdir": "$(initialdir:$(initial_dir:$(iwd:)))",
-            "output": "$(output:$(stdout:))",
-            "error": "$(error:$(stderr:))",
+            "initialdir": _first_of("initialdir", "initial_dir", "iwd"),
+            "output": _first_of("output", "stdout"),
+            "error": _first_of("error", "stderr"),
             "report": self.policy.report["path"] or "",
         }
         text = NOTES_MARK + NOTES_GAP.join(notes[name] for name in NOTES) + NOTES_GAP

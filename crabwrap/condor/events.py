@@ -20,8 +20,11 @@ SUBMIT, EXECUTE, EVICTED, TERMINATED, EXCEPTION, ABORTED, HELD, RELEASED = 0, 1,
 POST_ENDED, DISCONNECTED = 16, 24
 
 # PRE has HTCondor write these into the submit event, with each job's own macros expanded.
-NOTES = ("token", "work", "memory", "disk", "cpus", "runtimes", "initialdir", "output", "error", "report")  # fmt: skip
-NOTES_MARK, NOTES_GAP = "crabwrap:~~", "~~"
+NOTES = (
+    "token", "work", "memory", "disk", "cpus", "runtimes", "initialdir", "output", "error",
+    "report",
+)  # fmt: skip
+NOTES_MARK, NOTES_GAP, NOTES_OR = "crabwrap:~~", "~~", "^^"
 
 _END = b"\n...\n"
 _NODE = b"DAG Node: "
@@ -75,7 +78,7 @@ def parse_event(data: bytes) -> Event | None:
 
 
 class Ended(Record):
-    """What the log says of one job. Despite the name, `status` can still be idle, running or held."""
+    """What the log says of one job, which may not have ended yet."""
 
     cluster: int
     proc: int
@@ -163,8 +166,12 @@ class Ended(Record):
 
 
 def read_notes(text: str) -> dict[str, str]:
-    values = text.partition(NOTES_MARK)[2].split(NOTES_GAP)
-    return {name: value.strip() for name, value in zip(NOTES, values) if value.strip()}
+    notes = {}
+    for name, value in zip(NOTES, text.partition(NOTES_MARK)[2].split(NOTES_GAP)):
+        parts = value.split(";") if name == "runtimes" else [value]
+        chosen = (next(filter(str.strip, part.split(NOTES_OR)), "").strip() for part in parts)
+        notes[name] = ";".join(chosen)
+    return {name: value for name, value in notes.items() if value}
 
 
 def _number(text: str) -> float | None:

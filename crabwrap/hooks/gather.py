@@ -114,6 +114,10 @@ def gather(
 
     job, outcome, evidence = min((_examined(context, pending, job) for job in jobs), key=rank)
     outcome.time = outcome.time or time.time()
+    if pending.get("runner") and cause_of(outcome, required) is None:
+        from crabwrap.hooks.runner import clear_checkpoints
+
+        clear_checkpoints(context.runner_job(Description(""), pending))
     if context.spec.post or cause_of(outcome, required):
         paths = dict.fromkeys(_path(context, job, name) for name in ("output", "error"))
         log, evidence.logs = traces.read_logs(
