@@ -118,7 +118,7 @@ def measure(lines=1_000_000, nodes=100_000, runs=3):
 TOLD = """\
 {lines:,} outcomes of {nodes:,} nodes
   json.loads     {loads_s:6.1f} s
-  replay --json  {replay_s:6.1f} s, {ratio:.1f} times as long; {terse_ratio:.1f} times on terse lines
+  replay --json  {replay_s:6.1f} s, {ratio:.1f} times as long; {terse_ratio:.1f} on terse lines
   its memory     {peak_mb:6.0f} MB; {fewer_lines_mb:.0f} MB with a quarter of the lines, \
 {fewer_nodes_mb:.0f} MB with a quarter of the nodes too
   report         {report_mb:6.1f} MB, in {report_s:.1f} s and {report_peak_mb:.0f} MB of memory"""

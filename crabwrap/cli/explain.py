@@ -22,6 +22,7 @@ from crabwrap.core.text import counted, nearest
 from crabwrap.core.units import show_time
 from crabwrap.launch.paths import Paths, locate
 from crabwrap.store.node import NodeState, checked_node
+from crabwrap.store.policy_cache import policy_in_force
 
 _STYLES = {"succeed": "green", "retry": "yellow", "park": "yellow"}
 _MOST_COMPARED = 5000  # names, in search of the one that was meant
@@ -48,28 +49,29 @@ def explain_command(dag: str, node: str, lines: int, as_json: bool) -> None:
       crabwrap explain my.dag fit_17 --lines 50
       crabwrap explain my.dag fit_17 --json
     """
-    state = _find(locate(dag), dag, node)
+    paths, state = _find(locate(dag), dag, node)
     if as_json:
         told = [{key: one[key] for key in ("outcome", "decision")} for one in state.attempts()]
         click.echo(json.dumps({"node": state.node, "attempts": told}))
         return
+    if state.not_before:
+        state.not_before = state.due(policy_in_force(paths.folder, keep=False)[0])
     out = console()
     for line in _story(state, dag, lines):
         out.print(line)
 
 
-def _find(top: Paths, dag: str, node: str) -> NodeState:
+def _find(top: Paths, dag: str, node: str) -> tuple[Paths, NodeState]:
     """The DAG's own node, else a sub-DAG's."""
     dags = [top, *top.inner()]
     names: list[str] = []
     for paths in dags:
         state = _state_in(paths, node)
         if state:
-            return state
-        if os.path.isfile(paths.source):
-            names += [one.name for one in read_dag(paths.source, _directory(paths)).nodes]
+            return paths, state
+        names += _names_in(paths)
         if node in names:
-            return NodeState(node=node)
+            return paths, NodeState(node=node)
     alike = sorted(names, key=lambda name: -len(os.path.commonprefix([name.lower(), node.lower()])))
     close = nearest(node, alike[:_MOST_COMPARED])
     listing = command_line("crabwrap", "status", dag, "--json")
@@ -77,10 +79,13 @@ def _find(top: Paths, dag: str, node: str) -> NodeState:
     raise CrabwrapError(f"{dag} has no node {node}. {cure}")
 
 
-def _directory(paths: Paths) -> str:
-    """Where DAGMan runs, against which includes and splices resolve."""
-    wrapped = paths.folder.read(paths.folder.dag_file, mend=False) or {}
-    return str(wrapped.get("directory") or os.path.dirname(paths.source))
+def _names_in(paths: Paths) -> list[str]:
+    graph = paths.folder.read(paths.folder.graph_file, mend=False)
+    if graph:
+        return list(graph.get("names", ()))
+    if not os.path.isfile(paths.source):
+        return []
+    return [node.name for node in read_dag(paths.source, os.getcwd()).nodes]
 
 
 def _state_in(paths: Paths, node: str) -> NodeState | None:

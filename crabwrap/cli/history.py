@@ -11,16 +11,19 @@ import click
 from crabwrap.analysis.sources import Source, open_sources
 from crabwrap.cli.terminal import warn
 from crabwrap.core.outcome import Outcome, Resubmit
+from crabwrap.store.policy_file import load_policy
 
 _BATCH = 200
 
 sources_argument = click.argument(
     "names", metavar="SOURCE...", nargs=-1, required=True, type=click.Path(allow_dash=True)
 )
-site_option = click.option(
-    "--site-attribute",
-    metavar="NAME",
-    help="The machine attribute that names a site in HTCondor's own records.",
+pool_option = click.option(
+    "--policy",
+    metavar="P",
+    type=click.Path(),
+    default="default",
+    help="A policy whose [pool] names the site and runtime attributes in HTCondor's own records.",
 )
 
 
@@ -50,8 +53,8 @@ def print_all(lines: Iterable[str]) -> None:
 
 @click.command("history")
 @sources_argument
-@site_option
-def history_command(names: tuple[str, ...], site_attribute: str | None) -> None:
+@pool_option
+def history_command(names: tuple[str, ...], policy: str) -> None:
     """Print outcomes as JSON Lines.
 
     A SOURCE is a DAG or its state folder, an HTCondor event log, the output of condor_history
@@ -63,11 +66,11 @@ def history_command(names: tuple[str, ...], site_attribute: str | None) -> None:
       crabwrap history old.dag.nodes.log
       condor_history -json -limit 5000 | crabwrap history -
     """
-    sources = open_sources(names, warn)
+    sources, loaded = open_sources(names, warn), load_policy(policy)
     print_all(
         _json_line(line, dag_label(sources, source, dag))
         for source in sources
-        for dag, line, _ in source.entries(site_attribute)
+        for dag, line, _ in source.entries(loaded)
     )
 
 

@@ -64,7 +64,7 @@ def replay_command(
 
     def lines() -> Iterator[str]:
         for source, loaded in zip(sources, policies):
-            entries, new = source.entries(loaded.pool["site_attribute"]), Replayer(loaded, seed)
+            entries, new = source.entries(loaded), Replayer(loaded, seed)
             if comparison:
                 old = Replayer(baseline, seed) if baseline else None
                 for change in comparison.changes(entries, new, old):

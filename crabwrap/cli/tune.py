@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import click
 
-from crabwrap.analysis.cost import show_cost
+from crabwrap.analysis.cost import core_unit
 from crabwrap.analysis.payoff import Case, Payoffs
 from crabwrap.analysis.sources import open_sources
 from crabwrap.analysis.tune import MIN_NODES, Proposal, propose
@@ -69,7 +69,7 @@ def tune_command(
         raise CrabwrapError("these sources have different policies. Choose one with --policy.")
     payoffs = Payoffs(base)
     for source in sources:
-        payoffs.add(source.entries(base.pool["site_attribute"]))
+        payoffs.add(source.entries(base))
     proposal = propose(payoffs, min_nodes)
     figures = [f"# {printable(line)}".rstrip() for line in _figures(payoffs)]
     text = "\n".join([*figures, "", *_policy_file(base, proposal, output, min_nodes), ""])
@@ -89,27 +89,29 @@ def _figures(payoffs: Payoffs) -> Iterator[str]:
         return
     yield "A retry paid if it succeeded. It led on if its node succeeded then or later."
     kinds = sorted(payoffs.cases.items(), key=lambda item: -sum(c.failures for c in item[1]))
-    table = [("rule", "failure", "retry", "made", "paid", "led on", "cost")]
+    costs = (retry.cost for _, cases in kinds for case in cases for retry in case.retries)
+    unit, length = core_unit(sum(costs))
+    table = [("rule", "failure", "retry", "made", "paid", "led on", unit)]
     for kind, cases in kinds[:_MOST_KINDS]:
         heading = (kind.rule or "(none)", str(kind))
-        for row in _retry_rows(cases):
+        for row in _retry_rows(cases, length):
             table.append((*heading, *row))
             heading = ("", "")
     widths = [max(map(len, column)) for column in zip(*table)]
     yield ""
     for cells in table:
         yield "  ".join(
-            cell.rjust(width) if 2 <= n < 6 else cell.ljust(width)
+            cell.rjust(width) if n >= 2 else cell.ljust(width)
             for n, (cell, width) in enumerate(zip(cells, widths))
         )
     if len(kinds) > _MOST_KINDS:
         yield f"and {counted(len(kinds) - _MOST_KINDS, 'rarer kind')} of failure"
 
 
-def _retry_rows(cases: list[Case]) -> Iterator[tuple[str, str, str, str, str]]:
+def _retry_rows(cases: list[Case], unit: int) -> Iterator[tuple[str, str, str, str, str]]:
     deepest = max(len(case.retries) for case in cases)
     if not deepest:
-        yield "-", "0", "-", "-", f"({counted(len(cases), 'failure')}, never retried)"
+        yield "-", "0", "-", "-", "-"
     # Every retry down to the last that paid gets its own row, within reason.
     last_paid = max((len(case.retries) for case in cases if case.finished), default=0)
     single = min(max(last_paid, _MOST_ROWS - 1), 4 * _MOST_ROWS, deepest)
@@ -121,7 +123,7 @@ def _retry_rows(cases: list[Case]) -> Iterator[tuple[str, str, str, str, str]]:
             f"{len(made):,}",
             f"{sum(retry.paid for _, retry in made):,}",
             f"{sum(case.finished for case, _ in made):,}",
-            show_cost(sum(retry.cost for _, retry in made)),
+            f"{sum(retry.cost for _, retry in made) / unit:,.1f}",
         )
 
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 import re
-import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
-from typing import TextIO
+from typing import IO
+
+import click
 
 from crabwrap.analysis.sources import json_text
 from crabwrap.analysis.sources.entry import EVENT_START, Entry, Reading
@@ -44,9 +45,9 @@ class Source:
             self.warn(f"{mistake}\nThe last good policy of {self.label} stands in for that file.")
         return load_policy(policy, settings)
 
-    def entries(self, site_attribute: str | None = None) -> Iterator[Entry]:
-        """Each node's lines are in the order of time."""
-        reading = Reading(self.label, self.warn, site_attribute)
+    def entries(self, policy: Policy) -> Iterator[Entry]:
+        """Each node's lines are in the order of time. The policy names the pool's attributes."""
+        reading = Reading(self.label, self.warn, policy)
         found = _state(self.folder, reading) if self.folder else _file(self.path, reading)
         first = next(found, None)
         if first is None:
@@ -94,12 +95,11 @@ def _state(folder: Folder, reading: Reading) -> Iterator[Entry]:
 
 
 def _file(path: str, reading: Reading) -> Iterator[Entry]:
-    handle = sys.stdin.fileno() if path == "-" else path
-    with open(handle, encoding="utf-8-sig", errors="replace", closefd=path != "-") as file:
+    with click.open_file(path, encoding="utf-8-sig", errors="replace") as file:
         yield from _by_content(file, reading)
 
 
-def _by_content(file: TextIO, reading: Reading) -> Iterator[Entry]:
+def _by_content(file: IO[str], reading: Reading) -> Iterator[Entry]:
     rest = iter(partial(file.readline, json_text.LONGEST), "")
     first: list[str] = []
     size = 0

@@ -10,6 +10,7 @@ from typing import Optional, Union
 from crabwrap.core.decision import Decision
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.outcome import Outcome, Resubmit
+from crabwrap.core.policy import Policy
 
 # The DAG within the source ("" where there is only one), the line, and any recorded decision.
 Entry = tuple[str, Union[Outcome, Resubmit], Optional[Decision]]
@@ -21,13 +22,13 @@ EVENT_START = re.compile(r"[0-9]{3} \(-?[0-9]+\.-?[0-9]+\.-?[0-9]+\) ")
 class Reading:
     label: str
     warn: Callable[[str], None]
-    site_attribute: str | None = None
+    policy: Policy  # for its [pool] table
 
     @property
     def site_attributes(self) -> list[str]:
         """The machine attributes that may name the site, the likeliest first."""
         usual = ["GLIDEIN_Site", "GLIDEIN_CMSSite", "GLIDEIN_ResourceName"]
-        return [self.site_attribute, *usual] if self.site_attribute else usual
+        return list(dict.fromkeys([self.policy.pool["site_attribute"], *usual]))
 
     def error(self, line: int, message: object) -> CrabwrapError:
         return CrabwrapError(f"{self.label}: line {line}: {message}")

@@ -14,16 +14,14 @@ from typing import Any
 from crabwrap.analysis.sources.entry import Entry, Reading
 from crabwrap.analysis.sources.jobs import (
     PEOPLES_HOLDS,
-    in_megabytes,
-    outcome_from,
     speaks_for_node,
     with_resubmits,
 )
 from crabwrap.condor import events
-from crabwrap.condor.additions import DISK, MEMORY
 from crabwrap.condor.events import Ended
 from crabwrap.core.cause import cause_of
 from crabwrap.core.outcome import Outcome
+from crabwrap.hooks.gather import outcome_in_events
 
 _IMAGE_SIZE = 6
 _NOOP = 0  # the cluster of every node that has no job
@@ -45,6 +43,7 @@ class _Cluster:
 
 class Fold:
     def __init__(self, reading: Reading) -> None:
+        self._policy = reading.policy
         self._sites = [name.lower() for name in reading.site_attributes]
         self._open: dict[int, _Cluster] = {}
         self._done: list[tuple[int, Outcome]] = []
@@ -90,34 +89,23 @@ class Fold:
 
     def _outcome(self, job: _Job) -> Outcome:
         run = job.run
-        used, asked = {}, {}
-        for name, request in (("memory", MEMORY), ("disk", DISK), ("cpus", None)):
-            used[name], asked[name], _ = run.usage.get(name, (None, None, None))
-            if asked[name] is None and request:
-                megabytes = request.amount(run.notes.get(name))
-                asked[name] = megabytes and megabytes / request.unit
-            if asked[name] is None and run.slot.get(name, "").isdecimal():
-                asked[name] = int(run.slot[name])  # what it got, for want of what it asked for
-        failed_hold = run.hold_code not in PEOPLES_HOLDS
-        return outcome_from(
-            node=run.node or f"{run.cluster}.{run.proc}",
-            job_id=f"{run.cluster}.{run.proc}",
-            time=run.time or run.stopped,
-            exit_code=run.exit_code,
-            signal=run.signal,
-            hold_code=run.hold_code if failed_hold else None,
-            hold_subcode=run.hold_subcode if failed_hold else None,
-            hold_reason=run.hold_reason if failed_hold else None,
-            remove_reason=run.remove_reason,
-            host=run.host,
-            site=next((run.slot[name] for name in self._sites if name in run.slot), None),
-            cpus=asked["cpus"],
-            memory_mb=asked["memory"],
-            disk_mb=in_megabytes(asked["disk"]),
-            memory_used_mb=job.memory_used if used["memory"] is None else used["memory"],
-            disk_used_mb=in_megabytes(used["disk"]),
-            wall_s=run.wall_s,
-        )
+        site = next((run.slot[name] for name in self._sites if name in run.slot), None)
+        run = run.replace(slot={**run.slot, self._sites[0]: site} if site else run.slot)
+        if not run.notes:  # which hold a wrapped job's requests
+            # A slot is rounded up from the request, and an expression can outgrow the slot.
+            run.usage = {
+                name: (used, asked, min(filter(None, (asked, allocated)), default=None))
+                for name, (used, asked, allocated) in run.usage.items()
+            }
+        if run.hold_code in PEOPLES_HOLDS:
+            run.hold_code = run.hold_subcode = run.hold_reason = None
+        outcome = outcome_in_events(run.node or f"{run.cluster}.{run.proc}", run, self._policy)
+        outcome.time = outcome.time or run.stopped
+        outcome.memory_used_mb = outcome.memory_used_mb or job.memory_used or None
+        # A job whose input never arrived has its host only in the text.
+        slot = re.search(r"\bslot\w*@(?:[\w.-]+@)*([\w.-]*\w)", outcome.hold_reason or "")
+        outcome.host = outcome.host or (slot[1] if slot else None)
+        return outcome
 
     def _close(self, number: int, node: str | None = None) -> None:
         cluster = self._open.pop(number)

@@ -13,22 +13,14 @@ import classad2
 from crabwrap.analysis.sources.entry import Entry, Reading
 from crabwrap.analysis.sources.jobs import (
     PEOPLES_HOLDS,
-    in_megabytes,
-    outcome_from,
     speaks_for_node,
     with_resubmits,
 )
 from crabwrap.analysis.sources.json_text import objects
+from crabwrap.condor.additions import runtime_requests
 from crabwrap.core.outcome import Outcome
 
 _REMOVED, _COMPLETED, _HELD = 3, 4, 5
-_RUNTIMES = {
-    "AllowedJobDuration": 1,
-    "AllowedExecuteDuration": 1,
-    "MaxRuntime": 1,
-    "MaxWallTimeMins": 60,
-    "MaxWallTimeMinsRun": 60,
-}
 _ATTRIBUTE = re.compile(r"([A-Za-z_][\w.]*)\s*=")
 _LONGEST_AD = 100_000  # lines
 
@@ -42,10 +34,7 @@ class _Job:
 
 
 def read_json(lines: Iterator[str], reading: Reading) -> Iterator[Entry]:
-    ads = (
-        (number, _parse(text, classad2.ParserType.JSON))
-        for number, text, _ in objects(lines, reading)
-    )
+    ads = ((number, _from_json(values)) for number, values in objects(lines, reading))
     return _entries(ads, reading)
 
 
@@ -53,9 +42,25 @@ def read_long(lines: Iterator[str], reading: Reading) -> Iterator[Entry]:
     return _entries(_long_ads(lines, reading), reading)
 
 
-def _parse(text: str, form: object) -> Any:
+def _from_json(values: object) -> Any:
+    """Not classad2's JSON parser, which misreads a file that jq or Python has written again."""
+    ad = classad2.ClassAd()
+    for name, value in values.items() if isinstance(values, dict) else ():
+        try:
+            if isinstance(value, str):
+                text = value.replace("\0", "\ufffd").encode(errors="replace").decode()
+                ad[name] = classad2.ExprTree(text[6:-2]) if text.startswith("/Expr(") else text
+            elif isinstance(value, (int, float)) and abs(value) < 2**63:
+                ad[name] = value
+        except (classad2.ClassAdException, ValueError):
+            pass  # as good as undefined
+    return ad
+
+
+def _from_long(lines: list[str]) -> Any:
+    text = "\n".join([*lines, ""]).replace("\0", "\ufffd")
     try:
-        return classad2.parseOne(text.replace("\0", "\ufffd"), form)
+        return classad2.parseOne(text, classad2.ParserType.Old)
     except (classad2.ClassAdException, ValueError):
         return classad2.ClassAd()
 
@@ -75,7 +80,7 @@ def _long_ads(lines: Iterator[str], reading: Reading) -> Iterator[tuple[int, Any
             numbers.setdefault(named[1].lower(), number)
             texts.append(line)
         elif texts:
-            ad = _parse("\n".join(texts) + "\n", classad2.ParserType.Old)
+            ad = _from_long(texts)
             if len(ad) < len(numbers):  # classad2 stops, in silence, at a bad value
                 bad = next(number for name, number in numbers.items() if name not in ad)
                 raise reading.error(bad, "the value is no ClassAd expression. Mend or remove it.")
@@ -89,7 +94,8 @@ def _entries(ads: Iterable[tuple[int, Any]], reading: Reading) -> Iterator[Entry
         for needed in ("ClusterId", "ProcId", "JobStatus"):
             if _whole(ad, needed) is None:
                 raise reading.error(
-                    number, f"this ad has no {needed}. Give whole ads, without -attributes."
+                    number,
+                    f"this ad has no number as {needed}. Give whole ads, without -attributes.",
                 )
         job = _job(ad, reading)
         if job:
@@ -119,9 +125,11 @@ def _job(ad: Any, reading: Reading) -> _Job | None:
         for name in reading.site_attributes
         for form in ("MachineAttr{}0", "MATCH_EXP_JOB_{}", "MATCH_EXP_JOB{}", "MATCH_{}")
     )
-    runtimes = ((_amount(ad, name) or 0) * unit for name, unit in _RUNTIMES.items())
+    runtimes = (
+        (_amount(ad, way.attribute) or 0) * way.unit for way in runtime_requests(reading.policy)
+    )
     wall = _amount(ad, "LastRemoteWallClockTime")
-    outcome = outcome_from(
+    outcome = Outcome(
         node=node or f"{cluster}.{proc}",
         job_id=f"{cluster}.{proc}",
         time=_amount(ad, "CompletionDate") or _amount(ad, "EnteredCurrentStatus"),
@@ -133,10 +141,10 @@ def _job(ad: Any, reading: Reading) -> _Job | None:
         site=next((site for site in sites if site and site != "Unknown"), None),
         cpus=_amount(ad, "RequestCpus"),
         memory_mb=_request(ad, "Memory"),
-        disk_mb=in_megabytes(_request(ad, "Disk")),
+        disk_mb=_in_megabytes(_request(ad, "Disk")),
         runtime_s=min(filter(None, runtimes), default=None),
         memory_used_mb=_amount(ad, "MemoryUsage"),
-        disk_used_mb=in_megabytes(_amount(ad, "DiskUsage")),
+        disk_used_mb=_in_megabytes(_amount(ad, "DiskUsage")),
         wall_s=_amount(ad, "RemoteWallClockTime") if wall is None else wall,
     )
     dagman = _whole(ad, "DAGManJobId")
@@ -165,6 +173,10 @@ def _request(ad: Any, resource: str) -> float | None:
     is_expression = isinstance(ad.get(f"Request{resource}"), classad2.ExprTree)
     provisioned = _amount(ad, f"{resource}Provisioned") if is_expression else None
     return provisioned or _amount(ad, f"Request{resource}")
+
+
+def _in_megabytes(kilobytes: float | None) -> float | None:
+    return None if kilobytes is None else round(kilobytes / 1024, 3)
 
 
 def _value(ad: Any, name: str) -> object:

@@ -2,34 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
 
 from crabwrap.analysis.sources.entry import Entry
 from crabwrap.core.cause import cause_of
 from crabwrap.core.outcome import Outcome, Resubmit
 
 PEOPLES_HOLDS = (1, 15, 16)  # no failures: a person's, and spooling
-
-
-def outcome_from(**facts: Any) -> Outcome:
-    """Without what HTCondor did not record, so that `history` can read its own output."""
-    known = {
-        name: value
-        for name, value in facts.items()
-        if value is not None and (not isinstance(value, float) or 0 <= value < 1e15)
-    }
-    if "host" not in known:
-        # A job whose input never arrived has its host only in the text.
-        slot = re.search(r"\bslot\w*@(?:\S+@)?([\w.-]*\w)", known.get("hold_reason", ""))
-        if slot:
-            known["host"] = slot[1]
-    return Outcome(**known)
-
-
-def in_megabytes(kilobytes: float | None) -> float | None:
-    return None if kilobytes is None else round(kilobytes / 1024, 3)
 
 
 def speaks_for_node(siblings: Sequence[Outcome]) -> Outcome:

@@ -26,12 +26,12 @@ def read_lines(lines: Iterator[str], reading: Reading) -> Iterator[Entry]:
         if end and text[end:] == "\n":
             yield _entry(value, number, reading)
         else:  # a blank line, stray spaces, the BOM of a file that was joined on, or a mistake
-            for _, _, value in objects(iter([text]), reading, number):
+            for _, value in objects(iter([text]), reading, number):
                 yield _entry(value, number, reading)
 
 
 def read_spread(lines: Iterator[str], reading: Reading) -> Iterator[Entry]:
-    for number, _, value in objects(lines, reading):
+    for number, value in objects(lines, reading):
         yield _entry(value, number, reading)
 
 
@@ -43,10 +43,8 @@ def _entry(value: Any, number: int, reading: Reading) -> Entry:
     return str(value.get("dag") or ""), line, None
 
 
-def objects(
-    lines: Iterator[str], reading: Reading, number: int = 1
-) -> Iterator[tuple[int, str, Any]]:
-    """The line number, text and value of each object, whether they stand in arrays or not."""
+def objects(lines: Iterator[str], reading: Reading, number: int = 1) -> Iterator[tuple[int, Any]]:
+    """The line number and value of each object, whether they stand in arrays or not."""
     text, at, ended = "", 0, False
     while True:
         start = _BETWEEN.match(text, at).end()  # type: ignore[union-attr]
@@ -69,7 +67,7 @@ def objects(
         except (ValueError, RecursionError):
             raise reading.error(number, "a value is too long or too deep. Remove it.") from None
         else:
-            yield number, text[start:at], value
+            yield number, value
             number += text.count("\n", start, at)
 
 

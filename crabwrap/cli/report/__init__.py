@@ -9,11 +9,12 @@ import click
 
 from crabwrap.analysis.report import Summary
 from crabwrap.analysis.sources import open_sources
-from crabwrap.cli.history import dag_label, site_option, sources_argument
+from crabwrap.cli.history import dag_label, pool_option, sources_argument
 from crabwrap.cli.terminal import warn
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.text import printable, some
 from crabwrap.store.folder import SUFFIX
+from crabwrap.store.policy_file import load_policy
 
 
 @click.command("report")
@@ -25,8 +26,8 @@ from crabwrap.store.folder import SUFFIX
     type=click.Path(dir_okay=False, allow_dash=True),
     help="The file to write, or - for stdout. Default: the first source's name with .html, here.",
 )
-@site_option
-def report_command(names: tuple[str, ...], output: str | None, site_attribute: str | None) -> None:
+@pool_option
+def report_command(names: tuple[str, ...], output: str | None, policy: str) -> None:
     """Write one HTML page, with plots, that works offline.
 
     A SOURCE is anything that `crabwrap history` reads. Prints the page's path.
@@ -38,7 +39,7 @@ def report_command(names: tuple[str, ...], output: str | None, site_attribute: s
     """
     from crabwrap.cli.report.page import render  # not for `crabwrap --help`, which it would slow
 
-    sources = open_sources(names, warn)
+    sources, loaded = open_sources(names, warn), load_policy(policy)
     titles = [_title(name) for name in names]
     output = output or f"{titles[0]}.html"
     read = {os.path.realpath(path) for path in (*names, *(source.path for source in sources))}
@@ -46,7 +47,7 @@ def report_command(names: tuple[str, ...], output: str | None, site_attribute: s
         raise CrabwrapError(f"{output} is a source. Name another file with -o.")
     summary = Summary()
     for source in sources:
-        entries = source.entries(site_attribute)
+        entries = source.entries(loaded)
         summary.add((dag_label(sources, source, dag), line, was) for dag, line, was in entries)
     page = render(summary, some(titles)).encode()
     if output == "-":

@@ -1,0 +1,133 @@
+import json
+
+import pytest
+from analysis.made import Log, crabwrap, json_lines
+
+from crabwrap.analysis.sources import event_log
+
+
+def history(log):
+    return json_lines("history", "-", stdin=getattr(log, "text", log))
+
+
+def ends(log, *fields):
+    return [tuple(line.get(field) for field in fields) for line in history(log)]
+
+
+def test_an_attempt_has_its_place_requests_and_use():
+    log = Log().submit(7, "A").execute(7, "wn-b", '\tGLIDEIN_Site = "SiteB"\n').end(7, 84)
+    (outcome,) = history(log)
+    assert outcome.pop("time") > 1_767_000_000
+    assert outcome == {
+        "node": "A",
+        "job_id": "7.0",
+        "exit_code": 84,
+        "host": "wn-b",
+        "site": "SiteB",
+        "cpus": 2,
+        "memory_mb": 100,
+        "memory_used_mb": 50,
+        "disk_mb": 10,
+        "disk_used_mb": 2,
+        "wall_s": 10,
+    }
+
+
+def test_the_policy_names_the_site_attribute(tmp_path):
+    policy = tmp_path / "policy.toml"
+    policy.write_text('version = 1\n[pool]\nsite_attribute = "Campus"\n')
+    log = Log().submit(7, "A").execute(7, more='\tCampus = "North"\n').end(7, 0)
+    assert json_lines("history", "-", "--policy", policy, stdin=log.text)[0]["site"] == "North"
+
+
+def test_a_held_job_keeps_the_memory_that_it_used():
+    log = Log().submit(1, "A").execute(1).evict(1, used=295).hold(1, 21, 102).remove(1, "periodic")
+    assert ends(log, "hold_code", "memory_mb", "memory_used_mb") == [(21, 100, 295)]
+
+
+def test_a_job_that_is_still_held_has_failed_unless_a_person_holds_it():
+    log = Log().submit(1, "A").hold(1, 13, 2, "sending to slot1_3@wn-c. No such file")
+    log.submit(2, "B").hold(2, 1).submit(3, "C").execute(3)
+    assert ends(log, "node", "hold_code", "host") == [("A", 13, "wn-c")]
+
+
+def test_each_failed_run_in_the_queue_is_an_outcome():
+    log = Log().submit(1).execute(1, "wn-a").requeue(1, 3).execute(1, "wn-b").hold(1, 34)
+    log.release(1).execute(1, "wn-c").evict(1).execute(1, "wn-d").end(1, 0)
+    assert ends(log, "node", "host", "exit_code", "hold_code") == [
+        ("1.0", "wn-a", 3, None),
+        ("1.0", "wn-b", None, 34),
+        ("1.0", "wn-d", 0, None),
+    ]
+
+
+def test_a_node_of_several_jobs_gives_its_first_real_failure():
+    log = Log().submit("1.0", "A").submit("1.1", "A").submit("1.2", "A")
+    log.end("1.0", 0).remove("1.2", "Node Error: DAG node A failed").end("1.1", -9)
+    assert ends(log, "job_id", "signal") == [("1.1", 9)]
+
+
+def test_a_node_has_not_succeeded_while_one_of_its_jobs_runs():
+    assert history(Log().submit("1.0", "A").submit("1.1", "A").end("1.0", 0)) == []
+
+
+def test_the_nodes_own_post_has_its_say_but_ours_is_no_evidence():
+    log = Log().run(1, "A", 1).post(1, "A", 0)
+    log.submit(2, "B", "crabwrap:~~token~~").execute(2).end(2, 7).post(2, "B", 1)
+    assert ends(log, "exit_code", "post_code") == [(1, 0), (7, None)]
+
+
+def test_a_second_run_into_the_same_log_is_a_resubmit():
+    log = Log().run(1, "A", 0).text + Log().run(1, "A", 5).text
+    assert ends(log, "exit_code", "resubmit") == [(0, None), (None, True), (5, None)]
+
+
+def test_an_old_log_names_its_host_in_the_address():
+    log = Log().submit(1, "A").event(1, 1, "Job executing on host: <10.0.0.7:9618?x=y>\n").end(1, 0)
+    assert ends(log.text.replace("2026-01-01", "01/01"), "host") == [("10.0.0.7",)]
+
+
+def test_a_log_cut_anywhere_gives_all_its_whole_events():
+    first = Log().run(1, "A", 1).text
+    text = Log().run(1, "A", 1).run(2, "A", 0).text
+    for length in [*range(len(first), len(text) - 1, 23), len(text) - 2]:
+        result = crabwrap("history", "-", stdin=text[:length])
+        assert (len(result.stdout.splitlines()), result.stderr) == (1, ""), length
+    assert len(history(text[:-1])) == 2
+
+
+@pytest.mark.parametrize("word", ["005 (001", "Normal termination"])
+def test_a_damaged_event_is_named_and_the_rest_are_read(word):
+    text = Log().run(1, "A", 1).run(2, "B", 0).text.replace(word, "junk", 1)
+    result = crabwrap("history", "-", stdin=text)
+    assert "stdin: line 7: no whole event" in result.stderr
+    assert [json.loads(line)["node"] for line in result.stdout.splitlines()] == ["B"]
+
+
+def test_a_log_that_lost_its_start_is_read():
+    text = Log().run(1, "A", 1).run(2, "B", 0).text
+    assert ends(text[30:], "node") == [("1.0",), ("B",)]
+
+
+def test_a_log_that_is_damaged_throughout_is_refused():
+    text = Log().run(1, "A", 1).text + "junk\n...\n" * 20
+    assert "more than 10 events" in crabwrap("history", "-", stdin=text, code=2).stderr
+
+
+def test_no_event_is_lost_between_batches(monkeypatch):
+    monkeypatch.setattr(event_log, "_BATCH", 4)
+    log = Log()
+    for job in range(1, 10):
+        log.run(job, f"N{job}", job)
+    assert ends(log, "exit_code") == [(code,) for code in range(1, 10)]
+
+
+def test_a_log_saved_on_windows_reads_the_same():
+    text = Log().run(1, "A", 1).submit(2, "B").hold(2, 3).text
+    saved = "\ufeff\r\n" + text.replace("...\n", "... \n\n").replace("\n", "\r\n")
+    assert history(saved.encode()) == history(text)
+
+
+def test_bytes_that_are_not_utf8_are_text():
+    data = Log().submit(1, "A").hold(1, 3, 0, "café").text.encode("latin-1")
+    assert ends(data, "hold_reason") == [("caf\ufffd",)]
