@@ -9,7 +9,7 @@ from typing import Any
 from crabwrap.analysis.cost import show_cost
 from crabwrap.analysis.payoff import Case, Kind, Payoffs
 from crabwrap.core.policy import Policy, Rule
-from crabwrap.core.text import counted
+from crabwrap.core.text import counted, some
 from crabwrap.store.policy_schema import schema
 
 MIN_NODES = 5
@@ -50,10 +50,31 @@ def propose(payoffs: Payoffs, min_nodes: int = MIN_NODES) -> Proposal:
         if overall > max(policy.max_retries, proposal.max_retries or 0):
             proposal.max_retries = overall
             proposal.reasons[""] = [f"Raised from {policy.max_retries}, for rule {edited.name}."]
+    proposal.notes += _black_holes(payoffs, min_nodes)
     # A file's rules come before those it extends, so the earlier ones must be there too.
     changed = [n for n, rule in enumerate(rules) if rule.name in proposal.reasons]
     proposal.rules = rules[: max(changed, default=-1) + 1]
     return proposal
+
+
+def _black_holes(payoffs: Payoffs, min_nodes: int) -> Iterator[str]:
+    """Hosts where nothing succeeded, and that failed nodes which succeeded elsewhere."""
+    victims: dict[str, set[object]] = {}
+    for cases in payoffs.cases.values():
+        for case in cases:
+            for host in case.hosts - payoffs.good_hosts if case.finished else ():
+                if host:
+                    victims.setdefault(host, set()).add(case.node)
+    bad = [
+        f"{host} ({len(own):,})" for host, own in sorted(victims.items()) if len(own) >= min_nodes
+    ]
+    if bad:
+        is_on = payoffs.policy.quarantine["enabled"]
+        cure = "The policy's [quarantine] is on." if is_on else "Turn on [quarantine] for that."
+        yield (
+            "No job succeeded on these hosts, which failed this many nodes that succeeded"
+            f" elsewhere: {some(bad, 5)}. {cure}"
+        )
 
 
 def _is_nameable(kind: Kind) -> bool:

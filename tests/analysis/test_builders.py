@@ -2,7 +2,7 @@ import subprocess
 import sys
 
 import pytest
-from hypothesis import find, settings
+from hypothesis import Phase, find, settings
 
 from crabwrap import CrabwrapError, load_policy, replay, testing
 from crabwrap.core.outcome import CAUSES
@@ -50,7 +50,7 @@ def test_a_slip_is_named():
 @pytest.mark.parametrize("cause", CAUSES)
 def test_the_strategy_reaches_every_cause(cause):
     policy = load_policy("crab" if cause == "no-report" else "default")
-    quick = settings(derandomize=True, database=None, max_examples=2000, phases=["generate"])
+    quick = settings(derandomize=True, database=None, max_examples=2000, phases=[Phase.generate])
     found = find(
         testing.outcomes(), lambda o: replay([o], policy)[0].cause == cause, settings=quick
     )

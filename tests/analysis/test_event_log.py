@@ -131,3 +131,18 @@ def test_a_log_saved_on_windows_reads_the_same():
 def test_bytes_that_are_not_utf8_are_text():
     data = Log().submit(1, "A").hold(1, 3, 0, "café").text.encode("latin-1")
     assert ends(data, "hold_reason") == [("caf\ufffd",)]
+
+
+def as_xml(event):
+    kinds = {bool: '<b v="t"/>', int: "<i>{}</i>", str: "<s>{}</s>"}
+    lines = (f'    <a n="{k}">{kinds[type(v)].format(v)}</a>\n' for k, v in event.items())
+    return f"<c>\n{''.join(lines)}</c>\n"
+
+
+@pytest.mark.parametrize("form", [as_xml, lambda event: json.dumps(event, indent=4) + "\n"])
+def test_a_log_in_xml_or_json_that_was_cut_short(form):
+    job = {"Cluster": 4, "Proc": 0, "Subproc": 0, "EventTime": "2026-01-01T00:00:00"}
+    submit = {**job, "EventTypeNumber": 0, "SubmitHost": "ap", "LogNotes": "DAG Node: A"}
+    end = {**job, "EventTypeNumber": 5, "TerminatedNormally": True, "ReturnValue": 3}
+    text = "".join(map(form, [submit, end, {**submit, "Cluster": 5}, {**end, "Cluster": 5}]))
+    assert ends(text[:-40], "node", "exit_code") == [("A", 3)]

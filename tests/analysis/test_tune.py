@@ -86,6 +86,12 @@ def test_retries_on_one_black_hole_say_nothing_of_the_code(tune):
     assert not tune(past)[1]
 
 
+def test_a_black_hole_is_named(tune):
+    past = nodes(5, "n", exited(1, host="hole"), succeeded(host="good"))
+    assert "hole (5). Turn on [quarantine]" in tune(past, "crab")[0].replace("\n# ", " ")
+    assert "hole" not in tune(past[2:], "crab")[0]
+
+
 def test_late_successes_raise_the_budget_and_the_policys_too(tune):
     edits = tune(nodes(5, "n", *[exited(75)] * 12, succeeded()))[1]
     assert edits["exit-75"].max_retries == load_policy("tuned.toml").max_retries == 12

@@ -50,12 +50,22 @@ def read_structured(lines: Iterator[str], reading: Reading) -> Iterator[Entry]:
     fold, count = Fold(reading), 0
     with tempfile.TemporaryDirectory(prefix="crabwrap-") as folder:
         try:
-            for event in _parsed(lines, f"{folder}/log"):
+            for event in _parsed(_closed(lines), f"{folder}/log"):
                 fold.take(event, str(event))
                 count += 1
         except (htcondor2.HTCondorException, ValueError):
             reading.warn(f"{reading.label}: event {count + 1} cannot be read, so it ends there.")
     return fold.entries()
+
+
+def _closed(lines: Iterator[str]) -> Iterator[str]:
+    """Up to the end of the last whole event: htcondor2 would make do with half of one."""
+    event: list[str] = []
+    for line in lines:
+        event.append(line)
+        if line.rstrip().endswith(("</c>", "}")) and not line[0].isspace():
+            yield from event
+            event = []
 
 
 def _parsed(texts: Iterator[str] | list[str], path: str) -> Iterator[Any]:
