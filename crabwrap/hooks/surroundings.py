@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 
 from crabwrap.condor.classads import is_at
@@ -29,7 +30,17 @@ def surroundings(context: Context, job_id: str | None = None) -> Surroundings:
     def has_other_host(hosts: Sequence[str], sites: Sequence[str]) -> bool:
         return bool(other_hosts(context, hosts, sites))
 
-    return Surroundings(peers=peers, has_other_host=has_other_host)
+    def outlasting(seconds: float) -> int:
+        from crabwrap.condor.commands import query
+
+        log = context.run.log
+        if not log or not os.path.exists(log) or os.path.getsize(log) <= _LOG_BYTES:
+            return 0  # the peers are all that there is
+        running = f"DAGManJobId =?= {context.run.cluster} && JobStatus == 2"
+        old = f"time() - EnteredCurrentStatus >= {seconds}"
+        return len(query("condor_q", f"{running} && {old}", "-attributes", "ProcId", patient=False))
+
+    return Surroundings(peers=peers, has_other_host=has_other_host, outlasting=outlasting)
 
 
 def _peers(context: Context, job_id: str | None) -> list[Peer]:

@@ -15,7 +15,9 @@ from crabwrap.store.node import all_nodes
 from crabwrap.store.policy_cache import policy_in_force
 
 # The jobs that ran beside a failure are in no node file, and the pool has changed since.
-_ALONE = Surroundings(peers=lambda: (), has_other_host=lambda hosts, sites: False)
+_ALONE = Surroundings(
+    peers=lambda: (), has_other_host=lambda hosts, sites: False, outlasting=lambda _: 0
+)
 
 
 def rebuild_knowledge(folder: Folder) -> None:

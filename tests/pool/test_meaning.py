@@ -48,17 +48,16 @@ CASES = {
         SCRIPT DEFER 6 1 DEBUG debug.txt STDOUT POST Deferred note 6,0 Deferred.post
         JOB NoScript a.sub
         SCRIPT PRE NoScript absent
-        JOB Child a.sub
-        PARENT A Forgiven Skipped Deferred CHILD Child
+        JOB Next a.sub
+        PARENT A Forgiven Skipped Deferred CHILD Next
         JOB Futile a.sub
         PARENT Refused CHILD Futile
     """,
     "retries": """
-        // names before their definitions, odd case, continuations
+        # names before their definitions, odd case, continuations
         retry Twice 2
         Job Twice a.sub
         vars Twice codes="1,2,0" \\
-            # a comment inside
             word="a\\"b"
         JOB Unless a.sub
         VARS Unless codes="1,42"
@@ -124,13 +123,13 @@ CASES = {
     "nesting": """
         JOB A a.sub
         SCRIPT PRE ALL_NODES note 0 $JOB pre
-        INCLUDE more.dag
         SPLICE S splice.dag DIR d
         SPLICE T splice.dag DIR d
         SUBDAG EXTERNAL Inner inner.dag DIR d
         JOB Z a.sub DIR d
         PARENT A CHILD S
-        PARENT S Later CHILD T Z
+        PARENT S CHILD T Z
+        INCLUDE more.dag
         SUBDAG EXTERNAL Wrapped other.dag DIR d
         SCRIPT PRE Wrapped note 0 never
         INCLUDE last.dag
@@ -152,7 +151,6 @@ CASES = {
     "usedagdir": """
         JOB A a.sub
         SCRIPT POST A note 0 A.post
-        SPLICE S splice.dag DIR d
         SUBDAG EXTERNAL Inner d/inner.dag
     """,
     "always_post": """
@@ -174,7 +172,7 @@ FILES = {
     "multi.sub": SUB.replace("$(JOB)", "$(JOB)$(item)").replace("queue", "queue item in (x, y)"),
     "d/included.sub": "include : common.inc\nword = $Fnx(SUBMIT_FILE)\nqueue",
     "d/common.inc": SUB.replace("queue", ""),
-    "more.dag": 'JOB Later a.sub\nVARS Later codes="1,0"\nRETRY Later 1\n',
+    "more.dag": 'JOB Later a.sub\nVARS Later codes="1,0"\nRETRY Later 1\nPARENT Later CHILD Z\n',
     "last.dag": "SUBDAG EXTERNAL Last last_inner.dag DIR d\n",
     "d/splice.dag": "JOB X a.sub\nSCRIPT POST X ../note 0 $JOB post\nSPLICE U deep.dag\nPARENT X CHILD U\n",
     "d/deep.dag": 'JOB Y a.sub\nVARS Y word="deep"\n',

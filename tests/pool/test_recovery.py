@@ -14,12 +14,13 @@ pytestmark = pytest.mark.pool
 
 
 def next_dagman(project, spared):
-    """Its process id. Only this test's own DAGMan has this directory."""
+    """Its process id. Only this test's own DAGMan has this name."""
+    name = f"condor_scheduniv_exec.{project.dagman_cluster()}.0"
 
     def alive():
         with contextlib.suppress(OSError, IndexError):
             pid = project.dagman_pid()
-            if pid != spared and Path(f"/proc/{pid}/cwd").resolve() == project.path:
+            if pid != spared and name in Path(f"/proc/{pid}/cmdline").read_text():
                 return pid
 
     return project.until(alive)
@@ -126,7 +127,7 @@ def small_disk(project, place):
 
 def test_a_full_disk_reruns_nothing_and_the_dag_goes_on(project):
     project.job("a", 'await go; [ "$NODE" != Flaky ] || [ "$N" = 2 ]')
-    project.dag("JOB Good a.sub\nJOB Flaky a.sub\nJOB Child a.sub\nPARENT Good CHILD Child")
+    project.dag("JOB Good a.sub\nJOB Flaky a.sub\nJOB Next a.sub\nPARENT Good CHILD Next")
     state = project.path / "my.dag.crabwrap"
     with small_disk(project, state):
         project.start("--set", "poll=1s")
@@ -142,5 +143,5 @@ def test_a_full_disk_reruns_nothing_and_the_dag_goes_on(project):
 
         (state / "ballast").unlink()
         assert project.finish() == 0
-        assert [len(project.runs(node)) for node in ("Good", "Flaky", "Child")] == [1, 2, 1]
+        assert [len(project.runs(node)) for node in ("Good", "Flaky", "Next")] == [1, 2, 1]
         assert not project.status()["warnings"]

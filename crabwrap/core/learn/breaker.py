@@ -53,14 +53,14 @@ def trips(knowledge: Knowledge, policy: Policy, seen: Sighting, around: Surround
     sample = _sample(knowledge, size)
     failures = [result for result in sample if result[_FAILED]]
     if len(sample) < size or len(failures) < share * size:
-        knowledge.storm = 0
+        knowledge.storm = knowledge.storm_excused = 0
         return False
     if knowledge.is_barred(seen.host, seen.site):
         return False
     # The sample is small and a pool can be large, so count on while it stays this bad.
     knowledge.storm = knowledge.storm + 1 if knowledge.storm else len(failures)
     lasted = median([result[_WALL] for result in failures])
-    well = [peer for peer in around.peers() if doing_well(peer, lasted)]
+    well = [peer for peer in around.peers() if doing_well(peer, lasted, margin=1)]
     if knowledge.storm < share * (knowledge.storm + size - len(failures) + len(well)):
         return False
 
@@ -72,7 +72,14 @@ def trips(knowledge: Knowledge, policy: Policy, seen: Sighting, around: Surround
     blamed_alike = any(
         b.get("signature") == seen.signature for b in knowledge.barred["host"].values()
     )
-    return (sum(rest) >= 2 and sum(rest) * 2 >= len(rest)) or (blamed_alike and not rest)
+    if not ((sum(rest) >= 2 and sum(rest) * 2 >= len(rest)) or (blamed_alike and not rest)):
+        return False
+
+    # This asks the schedd, so its answer stands until the storm has doubled.
+    if knowledge.storm < knowledge.storm_excused:
+        return False
+    knowledge.storm_excused = 2 * knowledge.storm
+    return bool(knowledge.storm >= share * (knowledge.storm + around.outlasting(lasted + 1)))
 
 
 def trip(knowledge: Knowledge, policy: Policy, seen: Sighting) -> float:
@@ -134,7 +141,8 @@ def resume(knowledge: Knowledge, now: float) -> None:
     if knowledge.pause:
         knowledge.outage = [knowledge.pause["began"], now]
         quarantine.clear_marks(knowledge)
-    knowledge.pause, knowledge.recent, knowledge.storm = None, [], 0
+    knowledge.pause, knowledge.recent = None, []
+    knowledge.storm = knowledge.storm_excused = 0
 
 
 def expire(knowledge: Knowledge, policy: Policy, now: float) -> None:

@@ -31,6 +31,7 @@ class Knowledge(Record):
     failures: dict[str, Row]  # by rule and signature: see hopeless.py
     recent: list[list[Any]]  # the latest nodes' results: see breaker.py
     storm: int = 0
+    storm_excused: float = 0  # up to this size, by the jobs that were running well
     pause: Row | None = None
     outage: list[float] | None = None  # the last one's start and end
     breaker_spent: bool = False
@@ -103,11 +104,13 @@ class Surroundings(Record):
 
     peers: Callable[[], Sequence[Peer]]
     has_other_host: Callable[[Sequence[str], Sequence[str]], bool]  # than these hosts and sites
+    # How many jobs have run for so many seconds. In a large DAG, `peers` has only the youngest.
+    outlasting: Callable[[float], int]
 
 
-def doing_well(peer: Peer, failure_s: float) -> bool:
+def doing_well(peer: Peer, failure_s: float, margin: float = 1.25) -> bool:
     """Whether a job succeeded, or has outlasted the failures. Event times are whole seconds."""
-    return peer.failed is False or (peer.failed is None and peer.wall_s >= failure_s * 1.25 + 1)
+    return peer.failed is False or (peer.failed is None and peer.wall_s >= failure_s * margin + 1)
 
 
 def median(values: Sequence[float]) -> float:

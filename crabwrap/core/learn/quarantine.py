@@ -24,7 +24,7 @@ LONGEST_S = 7 * 86400
 _MARKS = 12
 _MARKS_COMPARED = 4  # of each other host, so that one busy black hole cannot set the standard
 _HOSTS_COMPARED = 300
-_RISK = 0.01  # of ever blaming a given healthy host
+_RISKS = {"host": 0.004, "site": 0.00001}  # of ever blaming a given healthy one
 _WORK, _SIGNATURE, _NODE, _HOST, _WALL, _TIME = range(6)
 
 
@@ -117,9 +117,9 @@ def _case_against(
         well = {p.host for p in peers if p.site == name and doing_well(p, lasted)}
         if len(alike) < 0.8 * (here + len(well)):
             return None
-    rate = _rate_elsewhere(knowledge, kind, name, same, peers, lasted)
+    rate = _rate_elsewhere(knowledge, kind, name, same, peers, [mark[_WALL] for mark in alike])
     # A busy place has had many chances to be unlucky.
-    if _chance(len(alike), here, rate) * min(place["runs"], 100) > _RISK:
+    if _chance(len(alike), here, rate) * min(place["runs"], 10_000) > _RISKS[kind]:
         return None
     why = f"{counted(len(witnesses), 'node')} failed here, where the same work elsewhere does not"
     return {"why": why, "witnesses": witnesses, "signature": signature}
@@ -135,18 +135,20 @@ def _rate_elsewhere(
     name: str,
     same: set[str] | None,
     peers: Sequence[Peer],
-    lasted: float,
+    walls: Sequence[float],
 ) -> float:
     """With no evidence from elsewhere this is 1, and nothing can be blamed."""
+    lasted, far_longer = median(walls), 5 * max(walls) + 10  # such a failure is of another kind
     results: dict[str, list[bool]] = {}
     for host, place in reversed(knowledge.places["host"].items()):
         if len(results) == _HOSTS_COMPARED:
             break
         if name != (host if kind == "host" else place["site"]):
-            results[host] = [not isinstance(m, str) for m in place["marks"] if _is_among(m, same)]
+            marks = (mark for mark in place["marks"] if _is_among(mark, same))
+            results[host] = [not isinstance(m, str) and m[_WALL] < far_longer for m in marks]
     for peer in peers:
         if name != getattr(peer, kind) and (peer.failed or doing_well(peer, lasted)):
-            results.setdefault(peer.host, []).append(bool(peer.failed))
+            results.setdefault(peer.host, []).append(bool(peer.failed) and peer.wall_s < far_longer)
     latest = [failed for host in results.values() for failed in host[-_MARKS_COMPARED:]]
     return 1 if all(latest) else (sum(latest) + 0.5) / (len(latest) + 1)
 

@@ -1,0 +1,83 @@
+"""Shows how wrap, status, replay and the report grow with the DAG."""
+
+from __future__ import annotations
+
+import argparse
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from bench._common import inside_a_pool, measure, table
+from tests.offline import Offline
+
+
+def dag_text(nodes: int) -> str:
+    """Chains of ten, each node with its own VARS."""
+    lines = [f'JOB n{i} a.sub\nVARS n{i} item="{i}"\nRETRY n{i} 1' for i in range(nodes)]
+    lines += [f"PARENT n{i - 1} CHILD n{i}" for i in range(nodes) if i % 10]
+    return "\n".join(lines) + "\n"
+
+
+def finish_nodes(dag: Offline, names: Sequence[str], codes: Sequence[int] = (0,)) -> None:
+    """The real hooks run the first node. The others get copies of its files and events."""
+    first, start = names[0], dag.log.stat().st_size
+    for code in codes:
+        dag.attempt(code, first)
+    state, submit = (dag.state / f"nodes/{first}.json").read_text(), dag.submit_text(first)
+    events = dag.log.read_text()[start:]
+    clusters = range(dag.cluster - len(codes) + 1, dag.cluster + 1)
+    with dag.log.open("a") as log:
+        for name in names[1:]:
+            (dag.state / f"nodes/{name}.json").write_text(state.replace(f'"{first}"', f'"{name}"'))
+            (dag.state / f"nodes/{name}.sub").write_text(submit)
+            copy = events.replace(f"Node: {first}\n", f"Node: {name}\n")
+            for cluster in clusters:
+                dag.cluster += 1
+                copy = copy.replace(f" ({cluster:03}.", f" ({dag.cluster:03}.")
+            log.write(copy)
+
+
+def best(argv: Sequence[object], folder: Path, turns: int = 3) -> tuple[float, float]:
+    runs = [measure(argv, folder) for _ in range(turns)]
+    assert not any(code for *_, code in runs), f"{argv} failed"
+    return min(seconds for seconds, *_ in runs), max(peak for _, peak, _ in runs)
+
+
+def figures(folder: Path, nodes: int) -> dict[str, float]:
+    dag = Offline(folder, dag_text(nodes))
+    found = {"condor_dag_checker, s": best(["condor_dag_checker", "my.dag"], folder)[0]}
+    found["wrap, s"], found["wrap, MB"] = best(["crabwrap", "wrap", "my.dag"], folder)
+    # One chain in ten has failed half-way, and one node in 100 has an attempt under way.
+    broken = {i for i in range(nodes) if i % 100 in range(5, 10)}
+    finish_nodes(dag, [f"n{i}" for i in range(nodes) if i not in broken and i % 100 != 19])
+    finish_nodes(dag, [f"n{i}" for i in range(5, nodes, 100)], (1, 1))
+    for i in range(19, nodes, 100):
+        assert dag.pre(f"n{i}") == 0
+    found["status, s"], found["status, MB"] = best(["crabwrap", "status", "my.dag"], folder)
+    found["files a node"] = sum(path.is_file() for path in dag.state.rglob("*")) / nodes
+    return found
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--nodes", type=int, nargs=2, default=[10_000, 100_000])
+    parser.add_argument("--only", choices=["dags", "replay"])
+    options = parser.parse_args()
+    inside_a_pool("bench.scale", "25")  # for its condor_dag_checker
+    if options.only != "replay":
+        with tempfile.TemporaryDirectory() as one, tempfile.TemporaryDirectory() as other:
+            small, large = map(figures, (Path(one), Path(other)), options.nodes)
+        rows = [
+            [name, f"{small[name]:.2f}", f"{large[name]:.2f}", f"{large[name] / small[name]:.1f}x"]
+            for name in small
+        ]
+        table(["Best of three", *(f"{n:,} nodes" for n in options.nodes), "Growth"], rows)
+        print(f"wrap takes {large['wrap, s'] / large['condor_dag_checker, s']:.1f}x the checker.\n")
+    if options.only != "dags":
+        from bench import replay
+
+        replay.measure()
+
+
+if __name__ == "__main__":
+    main()

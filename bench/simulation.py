@@ -1,0 +1,156 @@
+"""Drives the real core through a seeded day in a large pool, with no HTCondor."""
+
+from __future__ import annotations
+
+import argparse
+import heapq
+import json
+import random
+import time
+from collections import deque
+from dataclasses import dataclass, field
+from itertools import count
+
+from bench._common import table
+from crabwrap import Outcome, load_policy
+from crabwrap.core import learn
+from crabwrap.core.decide import decide
+from crabwrap.core.history import History
+from crabwrap.core.learn.knowledge import Knowledge, Peer, Surroundings, sighting_of
+
+PEERS = 1500  # about as many jobs as a hook finds in the end of the event log
+SLOTS = 2
+
+
+@dataclass
+class Node:
+    name: str
+    is_broken: bool
+    history: History = field(default_factory=History)
+    earlier: list = field(default_factory=list)
+
+
+class Simulation:
+    """Jobs take about an hour. A tenth fail at random, and 2% of nodes fail everywhere.
+
+    One host in 250 fails every job in a second. All three kinds of failure say the same.
+    """
+
+    def __init__(self, nodes: int, hosts: int, seed: int) -> None:
+        self.chance, self.policy = random.Random(seed), load_policy("default")
+        self.sites = {f"host{n}": f"site{n % max(hosts // 50, 1)}" for n in range(hosts)}
+        self.holes = set(self.chance.sample(sorted(self.sites), max(hosts // 250, 1)))
+        self.queue = deque(Node(f"n{n}", self.chance.random() < 0.02) for n in range(nodes))
+        self.knowledge, self.now, self.order = Knowledge.blank(), 0.0, count()
+        self.events: list = []
+        self.latest: deque = deque(maxlen=PEERS)
+        self.around = Surroundings(
+            peers=self.peers, has_other_host=lambda hosts, sites: True, outlasting=self.outlasting
+        )
+        self.ever_barred: set[str] = set()
+        self.updates = self.eaten = self.finished = self.pauses = 0
+        self.seconds = 0.0
+        for host in list(self.sites) * SLOTS:
+            self.at(self.chance.uniform(1, 600), host, None)
+
+    def at(self, when: float, host: str, job: tuple | None) -> None:
+        heapq.heappush(self.events, (when, next(self.order), host, job))
+
+    def peers(self) -> list[Peer]:
+        return [
+            Peer(host=host, site=self.sites[host], work="w", started=began, wall_s=self.now - began)
+            for host, began, ends in self.latest
+            if ends > self.now
+        ]
+
+    def outlasting(self, seconds: float) -> int:
+        return sum(
+            ends - 5 - job[1] <= self.now - seconds for ends, _, _, job in self.events if job
+        )
+
+    def run(self) -> Simulation:
+        while self.events:
+            self.now, _, host, job = heapq.heappop(self.events)
+            if job:
+                self.settle(host, *job)
+            self.start(host)
+        return self
+
+    def start(self, host: str) -> None:
+        if not self.queue:
+            return
+        bar = self.knowledge.barred["host"].get(host) or self.knowledge.barred["site"].get(
+            self.sites[host]
+        )
+        if bar and bar["until"] > self.now:
+            self.at(bar["until"], host, None)
+        elif host in self.queue[0].history.avoid_hosts:
+            self.queue.rotate(-1)
+            self.at(self.now + 60, host, None)
+        else:
+            node, length = self.queue.popleft(), self.chance.lognormvariate(8.2, 0.4)
+            fails = node.is_broken or self.chance.random() < 0.1
+            length = 1 if host in self.holes else length * (self.chance.random() if fails else 1)
+            self.latest.append((host, self.now, self.now + length))
+            self.at(self.now + length + 5, host, (node, length, fails or host in self.holes))
+
+    def settle(self, host: str, node: Node, length: float, fails: bool) -> None:
+        began, knowledge = time.process_time(), self.knowledge
+        outcome = Outcome(
+            node=node.name, time=self.now, wall_s=length, work="w", exit_code=int(fails)
+        )
+        outcome.host, outcome.site, outcome.cause = (
+            host,
+            self.sites[host],
+            "exit" if fails else None,
+        )
+        seen = sighting_of(outcome, "other" if fails else None, self.now, node.earlier)
+        if fails:
+            outcome.learned = learn.failed(knowledge, self.policy, seen, node.history, self.around)
+            decision = decide(self.policy, node.history, outcome)
+            is_scout = learn.decided(knowledge, self.policy, seen, decision, self.around)
+            node.history = node.history.after(outcome, decision)
+            node.earlier.append([seen.signature, decision.rule, host, "exit"])
+            if decision.action == "retry":
+                (self.queue.appendleft if is_scout else self.queue.append)(node)
+        else:
+            learn.succeeded(knowledge, seen)
+        self.seconds += time.process_time() - began
+        self.updates += 1
+        self.finished += not fails
+        self.eaten += host in self.holes
+        self.pauses += bool(knowledge.pause and knowledge.pause["since"] == self.now)
+        if fails:
+            self.ever_barred.update(knowledge.barred["host"])
+            if knowledge.barred["site"]:
+                self.ever_barred.update(
+                    h for h, site in self.sites.items() if site in knowledge.barred["site"]
+                )
+
+    @property
+    def wronged(self) -> float:
+        """The share of healthy hosts that were ever in quarantine."""
+        return len(self.ever_barred - self.holes) / (len(self.sites) - len(self.holes))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--nodes", type=int, nargs="+", default=[50_000, 100_000, 400_000])
+    parser.add_argument("--hosts", type=int, default=5000)
+    parser.add_argument("--seed", type=int, default=1)
+    options = parser.parse_args()
+    rows = []
+    for nodes in options.nodes:
+        done = Simulation(nodes, options.hosts, options.seed).run()
+        rows.append([
+            f"{nodes:,}", f"{done.finished:,}", f"{done.wronged:.2%}",
+            f"{len(done.holes & done.ever_barred)} of {len(done.holes)}", done.eaten, done.pauses,
+            f"{done.seconds / done.updates * 1e6:.0f}",
+            f"{len(json.dumps(done.knowledge.to_json())) / 1024**2:.1f}",
+        ])  # fmt: skip
+    heading = ["Nodes", "Finished", "Healthy hosts ever quarantined", "Black holes caught"]
+    table([*heading, "Jobs they ate", "Pauses", "µs an update", "Store, MB"], rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,77 @@
+import htcondor2
+from hypothesis import given
+from hypothesis import strategies as st
+from offline import event, exited, started, submitted
+
+from crabwrap import load_policy
+from crabwrap.condor import events
+from crabwrap.hooks.gather import outcome_in_events
+
+HELD = event(
+    12,
+    8,
+    "Job was held.",
+    "\tError from slot1@wn-b: memory usage exceeded",
+    "\tCode 21 Subcode 102",
+)
+REMOVED = event(
+    9, 8, "Job was aborted.", "\tcrabwrap removed the job from hold; code=; memory=300; disk=2048"
+)
+LOG = (
+    submitted(7, "A")
+    + submitted(8, "B")
+    + started(8, "wn-b")
+    + started(7)
+    + HELD
+    + exited(7, 84)
+    + REMOVED
+)
+
+
+def test_it_reads_what_htcondor_reads(tmp_path):
+    (tmp_path / "log").write_text(LOG)
+    theirs = {
+        (e.cluster, int(e.type)): e for e in htcondor2.JobEventLog(str(tmp_path / "log")).events(0)
+    }
+    (a,), (b,) = (events.find_cluster(str(tmp_path / "log"), cluster) for cluster in (7, 8))
+    assert (a.exit_code, a.time) == (theirs[7, 5]["ReturnValue"], theirs[7, 5].timestamp)
+    assert a.usage["memory"] == [
+        theirs[7, 5][key] for key in ("MemoryUsage", "RequestMemory", "Memory")
+    ]
+    hold = [theirs[8, 12][key] for key in ("HoldReasonCode", "HoldReasonSubCode", "HoldReason")]
+    assert [b.hold_code, b.hold_subcode, b.hold_reason] == hold
+    assert b.remove_reason == theirs[8, 9]["Reason"]
+    assert outcome_in_events("B", b, load_policy()).memory_used_mb == 300
+
+
+def test_a_job_is_found_across_blocks_wherever_they_are_cut(tmp_path):
+    others = "".join(submitted(n, "x") + started(n) + exited(n, 0) for n in range(100, 400))
+    for padding in range(0, 1200, 37):
+        tail = submitted(500, "y" * padding)
+        (tmp_path / "log").write_text(
+            submitted(7, "A") + others + started(7) + others + exited(7, 3) + tail
+        )
+        (job,) = events.find_node(str(tmp_path / "log"), "A")
+        assert (job.node, job.host, job.exit_code) == ("A", "wn-a", 3)
+
+
+@given(
+    st.integers(0, len(LOG)),
+    st.integers(0, len(LOG)),
+    st.binary(max_size=20) | st.sampled_from([b"\n...\n", b"9" * 30, b"-"]),
+)
+def test_a_damaged_or_cut_log_raises_nothing(tmp_path_factory, cut, place, noise):
+    path, data = tmp_path_factory.getbasetemp() / "damaged.log", LOG.encode()
+    path.write_bytes((data[:place] + noise + data[place:])[:cut])
+    jobs = [
+        *events.recent_jobs(str(path), 10**6),
+        *events.find_cluster(str(path), 7),
+        *events.find_node(str(path), "B"),
+    ]
+    jobs += [job for its in events.jobs_by_node(str(path), {"A", "B"}).values() for job in its[-1]]
+    for job in jobs:
+        outcome = outcome_in_events("A", job, POLICY)
+        assert outcome.exit_code in (None, 84) or noise
+
+
+POLICY = load_policy()
