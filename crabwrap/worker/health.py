@@ -39,10 +39,10 @@ def examine(
     os.close(writer)
     while tree.status is None and not tree.interrupted and time.monotonic() < deadline:
         tree.wait(0.5)
-    tree.kill()
-    try:
+    try:  # before the kill, since a tool that we killed has not failed
         return parse_object(os.read(reader, 65536), "the verdict")
     except (Fault, OSError):
         return {"error": "the probes did not finish"}
     finally:
+        tree.kill()
         os.close(reader)

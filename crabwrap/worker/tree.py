@@ -6,7 +6,7 @@ import time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Callable, Dict, Iterable, Optional, Set
+    from typing import Callable, Iterable, List, Optional, Set
 
 # What HTCondor may use to stop a job (kill_sig). The payload gets them as it would without us.
 PASSED_ON = {
@@ -80,20 +80,14 @@ class Tree:
         self._members &= alive
         self._strangers &= alive
         own = os.getpid()
-        parents: Dict[int, int] = {}
-        for pid in alive - self._members - self._strangers - {own}:
-            try:
-                with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
-                    parents[pid] = int(file.read(1024).rpartition(b")")[2].split()[1])
-            except (OSError, IndexError):
-                continue
+        parents = {pid: _parent(pid) for pid in alive - self._members - self._strangers - {own}}
         while True:
             ours = {p for p, parent in parents.items() if parent == own or parent in self._members}
             if ours <= self._members:
                 break
             self._members |= ours
         # One whose parent went while we looked may yet turn out to be ours.
-        self._strangers |= {p for p, up in parents.items() if not up or up in self._strangers}
+        self._strangers |= {p for p, up in parents.items() if up == 0 or up in self._strangers}
         return set(self._members)
 
     def terminate(self) -> None:
@@ -117,12 +111,12 @@ class Tree:
             members = self._all()
         return len(members)
 
-    def _all(self) -> "Set[int]":
+    def _all(self) -> "List[int]":
         """A number may have changed hands between two looks, so start afresh before a signal."""
         self._strangers.clear()
         if _prctl(_SET_CHILD_SUBREAPER, 1):  # otherwise, memory is all we have of the orphans
             self._members.clear()
-        return self.members()
+        return _parents_first(self.members())
 
 
 def exit_as(status: int) -> None:
@@ -137,6 +131,26 @@ def exit_as(status: int) -> None:
         os.kill(os.getpid(), -status)
         status = 128 - status  # the first process of a container cannot signal itself
     os._exit(status)
+
+
+def _parents_first(pids: "Set[int]") -> "List[int]":
+    """Or a shell could see its child die, and go on to its next command or skip its trap."""
+    parents = {pid: _parent(pid) for pid in pids}
+    ordered: List[int] = []
+    while parents:
+        eldest = [pid for pid, up in parents.items() if up not in parents] or list(parents)
+        ordered += eldest
+        for pid in eldest:
+            del parents[pid]
+    return ordered
+
+
+def _parent(pid: int) -> "Optional[int]":
+    try:
+        with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
+            return int(file.read(1024).rpartition(b")")[2].split()[1])
+    except (OSError, IndexError):
+        return None
 
 
 def _send(pids: "Iterable[int]", number: int) -> None:

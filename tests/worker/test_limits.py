@@ -39,8 +39,7 @@ def test_memory_is_the_whole_trees_orphans_included(node):
 
 def test_memory_is_left_alone_where_the_pool_leaves_it(node):
     attempt = node.run(GROWS, machine="PREEMPT = false")
-    assert attempt.status == 0
-    assert attempt.facts["memory_peak_mb"] > 128
+    assert (attempt.status, attempt.facts["cause"]) == (0, None)
 
 
 def test_shared_pages_count_once(node):
