@@ -30,9 +30,10 @@ def starts(project, node, proc=0):
 def test_a_job_that_outgrows_its_memory_returns_its_log_and_resumes(project):
     # Step 4 creeps up to 180 MB, in a pool that holds a job at 128.
     body = """
+        creep() { for _ in $(seq 20); do head -c 9M /dev/zero; sleep 0.2; done; }
         for step in $(seq $((STEP + 1)) 6); do
             echo "working on step $step"
-            [ $step != 4 ] || for _ in $(seq 20); do head -c 9M /dev/zero; sleep 0.2; done | tail | wc
+            [ $step != 4 ] || creep | tail | wc
             save $step && echo $step >>"$RECORD/../committed"
         done
     """

@@ -3,7 +3,6 @@
 import os
 
 import pytest
-
 from pool.harness import Project
 
 pytestmark = pytest.mark.pool
