@@ -16,7 +16,7 @@ ROOT = Path(__file__).parent.parent
 def measure(
     argv: Sequence[object], cwd: Path, env: dict[str, str] | None = None
 ) -> tuple[float, float, int]:
-    """Wall seconds, peak MB and the exit code. GNU time's own small fork keeps ours out of the peak."""
+    """Wall seconds, peak MB and the exit code. Under GNU time, our own memory does not count."""
     with tempfile.NamedTemporaryFile("r") as peak:
         words = ["/usr/bin/time", "-q", "-f", "%M", "-o", peak.name, *map(str, argv)]
         began = time.perf_counter()

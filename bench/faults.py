@@ -35,7 +35,7 @@ else
 fi
 wait $!
 [ "$kind" != bug ] || fail "IndexError: list index out of range in $node"
-[ "$kind" != flaky ] || ! mkdir "$here/failed-once/$node" 2>/dev/null || fail "connection reset by peer"
+[ "$kind" != flaky ] || ! mkdir "$here/failed-once/$node" 2>&- || fail "connection reset"
 """
 SUBMIT = """executable = job.sh
 arguments = $(JOB) $(kind)

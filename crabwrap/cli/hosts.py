@@ -84,15 +84,14 @@ def _change(family: Sequence[Paths], ban: Sequence[str], clear: Sequence[str]) -
     barred = {name for k in known for bars in k.barred.values() for name in bars}
     if len(barred) + len(ban) > 2 * quarantine.MOST_BARRED or not all(ban):
         raise CrabwrapError(
-            f"--ban takes a name, and at most {2 * quarantine.MOST_BARRED} in all. Ban a whole site."
+            f"--ban takes a name, up to {2 * quarantine.MOST_BARRED} in all. Ban a whole site."
         )
     cleared = [_resolved(name, places) for name in clear]
     for name in cleared:
         if name not in barred:
             close = nearest(name, barred)
-            raise CrabwrapError(
-                f"{name} is neither banned nor in quarantine.{f' Did you mean {close}?' * bool(close)}"
-            )
+            cure = f"Did you mean {close}?" if close else "Leave --clear out to list them."
+            raise CrabwrapError(f"{name} is neither banned nor in quarantine. {cure}")
     banned = [_resolved(name, places) for name in ban]
     for each in family:
         with Change(each.folder, policy_in_force(each.folder)[0]) as knowledge:
@@ -104,9 +103,7 @@ def _change(family: Sequence[Paths], ban: Sequence[str], clear: Sequence[str]) -
                 if name not in places and "." not in name:  # it could as well be a site
                     quarantine.ban(knowledge, "site", name, time.time())
     for name in set(banned) - places.keys():
-        warn(
-            f"No job of this DAG has run at {name}. A host's name must be its whole Machine attribute."
-        )
+        warn(f"No job of this DAG has run at {name}. A host's name is its whole Machine.")
     if banned and any(k.places["host"] and not k.healthy_hosts() for k in _known(family)):
         warn("Every host that the DAG has used is now out, so its jobs may wait for ever.")
 

@@ -11,8 +11,8 @@ from crabwrap.cli.options import DAG, policy_option, set_option
 from crabwrap.cli.terminal import command_line, say, short_path, warn
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.policy import Policy
-from crabwrap.launch.paths import Paths, locate
-from crabwrap.launch.wrap import Wrapper, choose_policy, guess_directory
+from crabwrap.launch.paths import Paths
+from crabwrap.launch.wrap import Wrapper, choose_policy, guess_directory, locate_to_wrap
 
 wait_option = click.option(
     "--wait",
@@ -34,7 +34,7 @@ def wrap_command(dag: str, policy: str | None, settings: Sequence[str], usedagdi
       crabwrap wrap my.dag
       condor_submit_dag "$(crabwrap wrap my.dag --policy crab)"
     """
-    paths = locate(dag)
+    paths = locate_to_wrap(dag)
     wrap_aloud(
         paths, choose_policy(paths, policy, settings), guess_directory(paths, usedagdir), usedagdir
     )
@@ -68,10 +68,10 @@ def submit_command(
     from crabwrap.analysis.status import status_of
     from crabwrap.launch.submit import check_setup, has_flag, refuse_if_running
 
-    paths = locate(dag)
+    paths = locate_to_wrap(dag)
     if flags and not flags[0].startswith("-"):
         raise CrabwrapError(
-            f"crabwrap submits one DAG at a time. Submit {flags[0]} apart, or SPLICE both into one."
+            f"crabwrap takes one DAG at a time. Submit {flags[0]} apart, or SPLICE both."
         )
     chosen = choose_policy(paths, policy, settings)
     check_setup(flags)
@@ -96,9 +96,8 @@ def start(paths: Paths, flags: Sequence[str], directory: str) -> bool:
     paths.folder.create()
     cluster, name = submit(paths, flags, directory), short_path(paths.source)
     if cluster:
-        say(
-            f"Submitted {name} as job {cluster}. Follow it with: {command_line('crabwrap', 'status', name)}"
-        )
+        follow = command_line("crabwrap", "status", name)
+        say(f"Submitted {name} as job {cluster}. Follow it with: {follow}")
     else:
         say(f"Wrote {short_path(paths.wrapped)}.condor.sub, and submitted nothing.")
     return bool(cluster)

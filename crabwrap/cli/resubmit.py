@@ -10,7 +10,8 @@ from typing import Any
 
 import click
 
-from crabwrap.analysis.status import NodeStatus, Status, status_of
+from crabwrap.analysis.standing import NodeStatus, Status
+from crabwrap.analysis.status import status_of
 from crabwrap.cli.launch import finish, start, wait_option, wrap_aloud
 from crabwrap.cli.options import DAG, policy_option, set_option
 from crabwrap.cli.status import follow
@@ -161,13 +162,9 @@ def _prepared(paths: Paths, policy: str | None, settings: Sequence[str]) -> Stat
     ):
         cure = command_line("crabwrap", "submit", short_path(paths.source))
         raise CrabwrapError(f"{paths.source} has not run yet. Start it with: {cure}")
+    chosen = choose_policy(paths, policy, settings, lenient=before.dagman.is_alive)
     if not paths.by_hand:
-        chosen = choose_policy(paths, policy, settings, lenient=before.dagman.is_alive)
         wrap_aloud(paths, chosen, _directory(paths, wrapping), wrapping.get("usedagdir", False))
-    elif policy or settings:
-        raise CrabwrapError(
-            f"{paths.source} names its policy in its own SCRIPT lines. Change it there."
-        )
     if not before.dagman.is_alive:
         for each in (paths, *paths.inner()):
             settle_leftovers(each.folder)

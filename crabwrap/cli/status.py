@@ -13,7 +13,8 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.text import Text
 
-from crabwrap.analysis.status import Status, status_of
+from crabwrap.analysis.standing import Status
+from crabwrap.analysis.status import status_of
 from crabwrap.cli.options import DAG, json_option
 from crabwrap.cli.status_view import counts_line, view
 from crabwrap.cli.terminal import clock, console, text

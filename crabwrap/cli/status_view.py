@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from rich.text import Text
 
-from crabwrap.analysis.status import NodeStatus, Status
+from crabwrap.analysis.standing import NodeStatus, Status
 from crabwrap.cli.terminal import clock, command_line, short_path, text
 from crabwrap.core.learn.hopeless import is_hopeless
 from crabwrap.core.text import counted, some
@@ -131,7 +131,8 @@ def _group_lines(top: Status, state: str, groups: list[_Group]) -> Iterator[Text
         if state == "waiting":
             first = min(group.nodes, key=lambda node: node.not_before or 0)
             if first.not_before:
-                who += f"; {'the first ' * (len(names) > 1)}until {clock(first.not_before)}. {first.reason}"
+                until = "until" if len(names) == 1 else "the first until"
+                who += f"; {until} {clock(first.not_before)}. {first.reason}"
         else:
             blocked = [name for name in status.graph.below(names) if name in status.nodes]
             who += (
@@ -150,7 +151,8 @@ def _learned(top: Status) -> Iterator[str]:
         knowledge = status.knowledge
         if knowledge.pause and status.is_paused:
             pause = knowledge.pause
-            yield f"The breaker paused the DAG at {clock(pause['since'])}: {pause['why']}. The next trial is at {clock(pause['next_trial'])}."
+            since, trial = clock(pause["since"]), clock(pause["next_trial"])
+            yield f"The breaker paused the DAG at {since}: {pause['why']}. Next trial: {trial}."
         for kind, bars in knowledge.barred.items():
             for name, bar in bars.items():
                 until = f"in quarantine until {clock(bar['until'])}" if bar["until"] else "out"

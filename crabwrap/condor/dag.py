@@ -162,7 +162,7 @@ class _Reader:
                 elif keyword in NODE_KINDS or keyword == "SUBDAG":
                     self.add_node(file, scope, start, end, keyword, words, body)
                 elif keyword == "PARENT":
-                    split = [word.upper() for word in words].index("CHILD")
+                    split = (words if "CHILD" in words else [*map(str.upper, words)]).index("CHILD")
                     scope.edges.append((words[1:split], words[split + 1 :]))
                 elif keyword == "SPLICE":
                     self.add_splice(file, scope, start, end, words)

@@ -26,7 +26,9 @@ _POLICY_HOLDS = (3, 21, 26, 34)  # by the job, the startd, the schedd, the cgrou
 _WORDS = {
     "memory": r"memory|\brss\b|residentset|\boom\b",
     "disk": r"disk|kb of space|scratch space",
-    "runtime": r"wall.?(time|clock)|run.?time|execut\w* time|duration|lifetime|(?<!idle )time limit",
+    "runtime": (
+        r"wall.?(time|clock)|run.?time|execut\w* time|duration|lifetime|(?<!idle )time limit"
+    ),
 }
 
 

@@ -40,7 +40,7 @@ def decide(policy: Policy, history: History, outcome: Outcome, seed: int = 0) ->
         decision.reason = "The job succeeded."
     else:
         rule, verdict = _judge(policy, history, outcome, cause, decision, seed)
-        said = [what_happened(outcome, cause), rule and rule.message, verdict]
+        said = [what_happened(outcome, cause), rule.message if rule else None, verdict]
         if outcome.learned.get("sized"):
             said.append("Its request came from what its siblings needed.")
         decision.reason = " ".join(filter(None, said))
@@ -181,8 +181,8 @@ def _refund(policy: Policy, history: History, outcome: Outcome, decision: Decisi
     def excuse(host: str | None, site: str | None, time: float | None) -> str | None:
         if host in learned.get("bad_hosts", ()) or site in learned.get("bad_sites", ()):
             return "host"
-        began, ended = learned.get("outage_from"), learned.get("outage_until", float("inf"))
-        return "outage" if None not in (time, began) and began <= time <= ended else None
+        began, ended = (learned.get(key, float("inf")) for key in ("outage_from", "outage_until"))
+        return "outage" if time is not None and began <= time <= ended else None
 
     room = policy.max_refunds - history.refunds
     if room > 0 and learned.get("excused"):

@@ -34,7 +34,7 @@ def settle_orphan(context: Context, state: NodeState) -> bool:
         try:
             jobs = own_jobs(state, find_node(context.run.log, context.dag_node, pending["offset"]))
         except FileNotFoundError:
-            jobs = None
+            jobs = None if pending["offset"] else []
     elif pending.get("dagman"):
         jobs = None
     if jobs is None or not all(job.is_over for job in jobs):

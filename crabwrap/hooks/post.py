@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import time
 
 from crabwrap.condor.dagman import said_last
@@ -72,6 +73,7 @@ def _jobs(context: Context, state: NodeState, cluster: int, returned: int) -> li
 
 def _submit_error(context: Context) -> str:
     said = said_last(context.run.out, f" Node {context.dag_node} job(s)...", 256 * 1024)
-    lines = [line.split(" ", 2)[-1].strip() for line in said.splitlines()[1:12]]
-    errors = [line for line in lines if "error" in line.lower() and "attempt failed" not in line]
-    return (errors[0] if errors else f"{context.run.out} says why")[:500]
+    _, _, told = said.partition("Job submit failed")[0].partition("ERROR")
+    # Its line numbers are those of our copy.
+    told = re.sub(r"\d+/\d+/\d+ [\d:]+|on Line \d+ of submit file:|Submit:-?\d+:", " ", told)
+    return " ".join(told.split()).lstrip(": ")[:500] or f"{context.run.out} says why"

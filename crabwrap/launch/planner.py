@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable
+from operator import attrgetter
 from typing import Any
 
 from crabwrap.condor.dag import Node, Script
@@ -15,6 +16,7 @@ from crabwrap.store.files import VERSION, write_text
 from crabwrap.store.folder import Folder
 
 _NUMBERS = ("retries", "unless_exit", "abort_on", "abort_return", "pre_skip")
+_numbers = attrgetter(*_NUMBERS)
 
 
 def write_plan(folder: Folder, nodes: Iterable[Node]) -> tuple[str, dict[str, int]]:
@@ -31,10 +33,18 @@ def write_plan(folder: Folder, nodes: Iterable[Node]) -> tuple[str, dict[str, in
         return offset
 
     place({"version": VERSION})
-    placed = {}
+    placed: dict[str, int] = {}
+    simple: dict[object, int] = {}  # most nodes repeat another's spec, and JSON is slow
     for node in nodes:
-        own = vars(node)
-        spec: dict[str, Any] = {name: own[name] for name in _NUMBERS if name in own}
+        key = None
+        if not (node.variables or node.pre or node.post):
+            key = (node.submit, node.inline, _numbers(node))
+            if key in simple:
+                placed[node.name] = simple[key]
+                continue
+        spec: dict[str, Any] = {
+            name: value for name, value in zip(_NUMBERS, _numbers(node)) if value is not None
+        }
         if node.inline is None:
             spec["submit"] = node.submit
         else:
@@ -46,6 +56,8 @@ def write_plan(folder: Folder, nodes: Iterable[Node]) -> tuple[str, dict[str, in
         if node.post:
             spec["post"] = _script(node.post)
         placed[node.name] = place(spec)
+        if key:
+            simple[key] = placed[node.name]
     text = "\n".join([*offsets, ""])
     name = digest(text, 12)
     write_text(folder.plan_file(name), text)

@@ -23,7 +23,7 @@ _ALONE = Surroundings(
 def rebuild_knowledge(folder: Folder) -> None:
     """People's bans are kept if they can still be read."""
     policy, _ = policy_in_force(folder)
-    attempts: list[tuple[Sighting, Decision | None]] = []
+    attempts: list[tuple[float, Sighting, Decision | None]] = []
     for state in all_nodes(folder):
         for number, entry in enumerate(state.history):
             if "outcome" in entry:
@@ -31,9 +31,9 @@ def rebuild_knowledge(folder: Folder) -> None:
                 outcome = Outcome.restore(entry["outcome"]).replace(cause=decision.cause)
                 earlier = earlier_failures(state.history[:number])
                 seen = sighting_of(outcome, decision.rule, entry["decided"], earlier)
-                attempts.append((seen, decision if decision.cause else None))
+                attempts.append((entry["decided"], seen, decision if decision.cause else None))
     fresh = Knowledge.blank()
-    for seen, verdict in sorted(attempts, key=lambda attempt: attempt[0].time):
+    for _, seen, verdict in sorted(attempts, key=lambda attempt: attempt[0]):
         if verdict is None:
             learn.succeeded(fresh, seen)
         else:

@@ -20,7 +20,8 @@ from crabwrap.hooks.own_scripts import OUR_MACROS, POST_MACROS
 from crabwrap.launch.programs import hook_words
 from crabwrap.store.folder import Folder
 
-COPY_HEADER = "# Written by crabwrap, as a part of a wrapped DAG."
+COPY_HEADER = "# Written by crabwrap, as a part of a wrapped DAG.\n"
+_PART = 1000
 
 
 @dataclass
@@ -40,35 +41,43 @@ class Rewriter:
             f"{' '.join(hook_words(hook))} --state {state} --node $NODE" for hook in ("pre", "post")
         )
         self._post += " --job $JOBID --return $RETURN"
-        self._edits: dict[File, dict[int, tuple[int, str | None]]] = {}
+        self._plain_options = f"DEFER {DEFER} {self.poll}"
+        self._nodes_in: dict[File, list[Node]] = {}
         for node in self.dag.nodes:
-            if node.name in self.offsets:
-                head = f"JOB {node.local} {path_word(self.folder.submit_file(node.name))}"
+            self._nodes_in.setdefault(node.file, []).append(node)
+
+    def text_of(self, file: File, trail: str = "") -> Iterator[str]:
+        """In parts, since the whole can be hundreds of MB. The copies are made before the first."""
+        lines: list[str | None] = list(file.lines)
+        offsets, submit_file = self.offsets, self.folder.submit_file
+
+        def replace(start: int, end: int, line: str | None) -> None:
+            lines[start] = line
+            if end > start + 1:
+                lines[start + 1 : end] = [None] * (end - start - 1)
+
+        for start, end in file.settings:
+            replace(start, end, None)
+        for start, end, words, inner in file.uses:
+            at = 1 if words[0].upper() == "INCLUDE" else 2
+            name = self._copy(inner, unquoted(words[at]), f"{trail} {start}")
+            replace(start, end, " ".join([*words[:at], name, *words[at + 1 :]]))
+        for node in self._nodes_in.get(file, ()):
+            if node.name in offsets:
+                head = f"JOB {node.local} {path_word(submit_file(node.name))}"
             elif node.name in self.subdags:
                 head = f"SUBDAG EXTERNAL {node.local} {path_word(self.subdags[node.name])}"
             else:
                 continue
-            line = " ".join([head, *node.options]) if node.options else head
-            self._edits.setdefault(node.file, {})[node.start] = (node.end, line)
+            replace(node.start, node.end, " ".join([head, *node.options]) if node.options else head)
+        return self._parts([line for line in lines if line is not None], file.nodes)
 
-    def text_of(self, file: File, trail: str = "") -> str:
-        edits = self._edits.pop(file, {})
-        edits.update((start, (end, None)) for start, end in file.settings)
-        for start, end, words, inner in file.uses:
-            at = 1 if words[0].upper() == "INCLUDE" else 2
-            name = self._copy(inner, unquoted(words[at]), f"{trail} {start}")
-            edits[start] = (end, " ".join([*words[:at], name, *words[at + 1 :]]))
-        lines, done = [], 0
-        for start in sorted(edits):
-            lines += file.lines[done:start]
-            done, line = edits[start]
-            if line:
-                lines.append(line)
-        lines += [*file.lines[done:], ""]  # the blank line ends any continuation
-        for node in file.nodes:
-            offset = self.offsets.get(node.name)
-            lines += _own_lines(node) if offset is None else [self._hook_lines(node, offset)]
-        return "\n".join(lines) + "\n"
+    def _parts(self, lines: list[str], nodes: list[Node]) -> Iterator[str]:
+        for start in range(0, len(lines), _PART):
+            yield "\n".join(lines[start : start + _PART]) + "\n"
+        yield "\n"  # this ends any continuation
+        for start in range(0, len(nodes), _PART):
+            yield "".join([self._settings_of(node) for node in nodes[start : start + _PART]])
 
     def _copy(self, file: File, typed: str, trail: str) -> str:
         """DAGMan 23 takes no quotes here, so a path with a space is put as the user put theirs."""
@@ -78,36 +87,38 @@ class Rewriter:
         word = path if " " not in path else os.path.relpath(path, os.path.realpath(file.directory))
         if self.beside or " " in word:
             path, word = (os.path.join(os.path.dirname(p), name) for p in (file.path, typed))
-        self.copies[path] = f"{COPY_HEADER}\n{self.text_of(file, trail)}"
+        self.copies[path] = "".join([COPY_HEADER, *self.text_of(file, trail)])
         return path_word(word)
 
-    def _hook_lines(self, node: Node, offset: int) -> str:
+    def _settings_of(self, node: Node) -> str:
+        offset = self.offsets.get(node.name)
+        if offset is None:
+            return "".join(f"{line}\n" for line in _own_lines(node))
         name, plan = node.local, f"--plan {self.plan}:{offset}"
-        pre = post = f"DEFER {DEFER} {self.poll}"
+        pre = post = self._plain_options
         pre_macros = post_macros = ""
         if node.pre or node.post:
-            pre, post = self._options(node.pre), self._options(node.post)
+            # PRE keeps its own script's interval itself, and has our waits to poll for too.
+            pre, post = self._options(node.pre, self.poll), self._options(node.post, None)
             # PRE may have to settle an attempt whose POST never ran.
             for_post = [word for word in _macros(node.post) if word not in POST_MACROS]
             pre_macros = _passed([*_macros(node.pre), *for_post])
             post_macros = _passed(_macros(node.post))
         # DAGMan's own exit must stay under 3, or the schedd starts it again without end.
-        own = node.abort_on if node.abort_return is None else node.abort_return
-        returned = (
-            own if own is not None and (node.abort_return is not None or 0 <= own <= 2) else 1
-        )
+        returned = node.abort_return
+        if returned is None:
+            returned = node.abort_on if node.abort_on in (0, 2) else 1
         return (
             f"SCRIPT {pre} PRE {name} {self._pre} {plan}{pre_macros}\n"
             f"SCRIPT {post} POST {name} {self._post} {plan}{post_macros}\n"
             f"RETRY {name} {backstop(node.retries)} UNLESS-EXIT {FAIL}\n"
             f"ABORT-DAG-ON {name} {ABORT} RETURN {returned}\n"
-            f"PRE_SKIP {name} {SKIP}"
+            f"PRE_SKIP {name} {SKIP}\n"
         )
 
-    def _options(self, script: Script | None) -> str:
-        poll = self.poll
-        if script and script.defer:
-            poll = script.defer[1]
+    def _options(self, script: Script | None, most: int | None) -> str:
+        poll = script.defer[1] if script and script.defer else self.poll
+        poll = min(poll, most or poll)
         return " ".join(
             [
                 f"DEFER {DEFER} {poll}",

@@ -38,9 +38,9 @@ class Survey:
         return {child for _, children in self.dag.edges for child in children}
 
     def takes_hooks(self, node: Node) -> bool:
-        if node.kind != "JOB" or node.noop or node.done:
+        if not can_take_hooks(node):
             return False
-        if (node.pre or node.post) and _is_wired_by_hand(node):
+        if (node.pre or node.post) and is_wired_by_hand(node):
             self.warn(node, "not wrapped, since the crabwrap hooks are wired in by hand already.")
             return False
         key = (node.directory, node.submit if node.inline is None else node.inline)
@@ -98,6 +98,10 @@ class Survey:
         return True, None
 
 
-def _is_wired_by_hand(node: Node) -> bool:
+def can_take_hooks(node: Node) -> bool:
+    return node.kind == "JOB" and not (node.noop or node.done)
+
+
+def is_wired_by_hand(node: Node) -> bool:
     words = (word for script in (node.pre, node.post) if script for word in script.command[:2])
     return any(os.path.basename(word) in ("crabwrap-pre", "crabwrap-post") for word in words)

@@ -9,6 +9,7 @@ import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -23,12 +24,16 @@ from crabwrap.launch.graph import Graph
 from crabwrap.launch.paths import HEADER, Paths, locate, source_of
 from crabwrap.launch.planner import write_plan
 from crabwrap.launch.rewrite import Rewriter
-from crabwrap.launch.survey import Survey
+from crabwrap.launch.survey import Survey, can_take_hooks, is_wired_by_hand
 from crabwrap.store.files import write_json, write_text
 from crabwrap.store.policy_cache import policy_in_force, stamp
 from crabwrap.store.policy_file import PolicyLike, as_origin, load_policy
 
 _APPEND = "DAGMAN_DEFAULT_APPEND_VARS"
+_NAMED_FILE = (
+    r"(?im)^\s*(?:(?:JOB|SPLICE|SUBDAG\s+EXTERNAL)\s+\S+|INCLUDE)"
+    r'\s+"?([^\s"]+)"?(?:[ \t]+DIR\s+(\S+))?'
+)
 
 
 def wrap(
@@ -39,7 +44,7 @@ def wrap(
     usedagdir: bool = False,
 ) -> Path:
     """Returns the wrapped DAG's path. A node that cannot be wrapped gets a `UserWarning`."""
-    paths = locate(dag)
+    paths = locate_to_wrap(dag)
     try:
         wrapper = Wrapper(choose_policy(paths, policy, settings), usedagdir)
         wrapper.wrap(paths, guess_directory(paths, usedagdir))
@@ -50,6 +55,16 @@ def wrap(
     return Path(paths.wrapped)
 
 
+def locate_to_wrap(dag: str | os.PathLike[str]) -> Paths:
+    """Where only some nodes were wired by hand, the others can still be wrapped."""
+    paths = locate(dag)
+    if paths.by_hand and os.path.isfile(dag):
+        nodes = read_dag(paths.source, guess_directory(paths, False)).nodes
+        if any(can_take_hooks(node) and not is_wired_by_hand(node) for node in nodes):
+            return Paths.of(paths.source)
+    return paths
+
+
 def wrapping_of(paths: Paths) -> dict[str, Any]:
     """What the last `wrap` noted."""
     return paths.folder.read(paths.folder.dag_file, mend=False) or {}
@@ -58,7 +73,9 @@ def wrapping_of(paths: Paths) -> dict[str, Any]:
 def choose_policy(
     paths: Paths, given: PolicyLike | None, settings: Sequence[str], lenient: bool = False
 ) -> Policy:
-    """Settings stay with the DAG until it gets another policy. `lenient` takes the last good one."""
+    """Settings stay until the DAG gets another policy. `lenient` takes the last good one."""
+    if paths.by_hand and (given or settings):
+        raise CrabwrapError(f"{paths.source} names its policy in its SCRIPT lines. Edit it there.")
     if given is None:
         last = wrapping_of(paths)
         origin, kept = last.get("origin", "default"), last.get("settings", ())
@@ -81,8 +98,7 @@ def guess_directory(paths: Paths, usedagdir: bool) -> str:
     if usedagdir or here == beside or not os.path.isfile(paths.source):
         return beside
     with open(paths.source, encoding="utf-8-sig", errors="surrogateescape") as file:
-        named = r'(?im)^\s*(?:(?:JOB|SPLICE|SUBDAG\s+EXTERNAL)\s+\S+|INCLUDE)\s+"?([^\s"]+)"?(?:[ \t]+DIR\s+(\S+))?'
-        found = re.findall(named, file.read(64 * 1024))
+        found = re.findall(_NAMED_FILE, file.read(64 * 1024))
     is_here = any(
         os.path.exists(os.path.join(here, inside, name)) and name[0] != "/"
         for name, inside in found
@@ -169,7 +185,8 @@ class Wrapper:
                 folder, origin if isinstance(origin, str) else dict(origin), self.policy.settings
             )
             name = json.dumps(os.path.basename(paths.source))
-            write_text(paths.wrapped, f"{HEADER}{name}\n{text}")
+            write_text(paths.wrapped, chain([f"{HEADER}{name}\n"], text))
+        dag.top.nodes.clear()  # with no cycle, the nodes are freed at once
         label = f"{os.path.basename(paths.source)}: " if len(self._open) > 1 else ""
         self.warnings += [label + warning for warning in survey.warnings]
 
@@ -233,7 +250,7 @@ def _make_writable(paths: Paths) -> None:
 
 
 def _carry_rescue(paths: Paths, carried: object) -> object:
-    """Nodes that the unwrapped DAG finished stay finished. Each rescue file is carried over once."""
+    """Nodes that the unwrapped DAG finished stay finished. A rescue file carries over once."""
     rescue = latest_rescue(paths.source)
     if not rescue:
         return carried

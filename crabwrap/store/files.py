@@ -9,19 +9,22 @@ import struct
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping
+    from collections.abc import Iterable, Mapping
     from typing import Any
 
 VERSION = 1  # of every JSON file in the state folder
 
 
-def write_text(path: str, text: str, sync: bool = True, locked: bool = True) -> None:
+def write_text(
+    path: str, text: str | Iterable[str], sync: bool = True, locked: bool = True
+) -> None:
     """Write, fsync, rename. Under a lock the draft's name is fixed, so that none pile up."""
     folder, name = os.path.split(path)
     draft = os.path.join(folder, f".{name}.{'new' if locked else os.getpid()}")
     try:
         with open(draft, "wb") as file:
-            file.write(text.encode("utf-8", "surrogateescape"))
+            for part in [text] if isinstance(text, str) else text:
+                file.write(part.encode("utf-8", "surrogateescape"))
             file.flush()
             if sync:
                 os.fsync(file.fileno())

@@ -15,18 +15,17 @@ if TYPE_CHECKING:
     from typing import Any
 
 SUFFIX = ".crabwrap"
-_PLAIN = frozenset(b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+.:@")
-_PLAIN_BYTES = bytes(_PLAIN)
+_PLAIN = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+.:@"
 _LONGEST_KEY = 200
 _MOST_LOG_BYTES = 1024**2
 
 
 def key_of(node: str) -> str:
     """The node's name as a file name: one path component, and no other node's."""
-    data = node.encode("utf-8", "surrogateescape")
     key = node
-    if data.translate(None, _PLAIN_BYTES):
-        key = "".join(chr(byte) if byte in _PLAIN else f"%{byte:02X}" for byte in data)
+    if node.strip(_PLAIN):
+        data = node.encode("utf-8", "surrogateescape")
+        key = "".join(chr(byte) if chr(byte) in _PLAIN else f"%{byte:02X}" for byte in data)
     if key.startswith("."):
         key = "%2E" + key[1:]
     return key if len(key) <= _LONGEST_KEY else f"{key[:180]}={digest(node, 16)}"

@@ -53,7 +53,8 @@ def test_extends_puts_own_rules_first_and_merges_tables():
 
 
 def test_each_mistake_gets_its_own_message(tmp_path):
-    text = 'version = 1\n[limits]\ndisk = 200\n[[rule]]\nname = "x"\nmax_retrys = 2\ncauses = ["memroy"]\n'
+    text = "version = 1\n[limits]\ndisk = 200\n"
+    text += '[[rule]]\nname = "x"\nmax_retrys = 2\ncauses = ["memroy"]\n'
     with pytest.raises(CrabwrapError) as caught:
         load_policy(written(tmp_path, text))
     said = sorted(str(caught.value).replace(f"{tmp_path}/", "").splitlines())

@@ -113,8 +113,9 @@ def test_twenty_hooks_at_once_lose_nothing_that_was_learned(tmp_path):
     posts = [
         dag.argv("post", name, dag.run_job(n % 2, name), n % 2) for n, name in enumerate(names)
     ]
+    env = {**dag.env, "PATH": ""}
     with ThreadPoolExecutor(20) as threads:
-        codes = threads.map(lambda argv: run(argv, cwd=tmp_path, env=dag.env).returncode, posts)
+        codes = threads.map(lambda argv: run(argv, cwd=tmp_path, env=env).returncode, posts)
     assert list(codes) == [0, 1] * 10
     place = load_knowledge(Folder(dag.state)).places["host"]["wn-a"]
     assert (place["runs"], place["failures"]) == (20, 10)

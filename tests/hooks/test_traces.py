@@ -106,7 +106,8 @@ def test_a_hosts_name_stays_text_in_the_next_submit_file(tmp_path):
 
 def test_status_lists_each_bad_file_once_with_its_sites(project):
     dag = Offline(project.path, policy={"rule": [{"name": "root", "handler": "cmssw-input"}]})
-    log = "Begin Fatal Exception\nFatal Root Error: x\nfile /store/data/a.root is truncated\nEnd Fatal Exception"
+    log = "Begin Fatal Exception\nFatal Root Error: x\n"
+    log += "file /store/data/a.root is truncated\nEnd Fatal Exception"
     for host in ("a", "b", "a"):
         attempt(dag, 85, lambda: project.write("a.err", log), host=host)
     assert last(dag)["decision"]["code"] == 8022

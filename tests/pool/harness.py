@@ -18,8 +18,9 @@ ad() {{ sed -n "s/^$2 = //p" "$1" | tr -d '"'; }}
 NODE=$(ad "$_CONDOR_JOB_AD" DAGNodeName) MEMORY=$(ad "$_CONDOR_JOB_AD" RequestMemory)
 HOST=$(ad "$_CONDOR_MACHINE_AD" Machine) SITE=$(ad "$_CONDOR_MACHINE_AD" GLIDEIN_Site)
 N=1; until mkdir "$RECORD/${{NODE//\\//_}}.$N" 2>/dev/null || [ $N = 999 ]; do N=$((N + 1)); done
-{{ cat "$_CONDOR_JOB_AD"; echo "RanOn = $HOST"; echo "RanAt = $SITE"; echo "Began = $EPOCHREALTIME"; }} \\
-    >"$RECORD/${{NODE//\\//_}}.$N/draft" && mv "$RECORD/${{NODE//\\//_}}.$N/"{{draft,ad}}
+{{ cat "$_CONDOR_JOB_AD"; echo "RanOn = $HOST"; echo "RanAt = $SITE"
+  echo "Began = $EPOCHREALTIME"
+}} >"$RECORD/${{NODE//\\//_}}.$N/draft" && mv "$RECORD/${{NODE//\\//_}}.$N/"{{draft,ad}}
 eat() {{ head -c "$1"M /dev/zero | tail | {{ head -c 1 >/dev/null; sleep "${{2:-200}}"; }}; }}
 await() {{ until [ -e "$RECORD/../$1" ]; do sleep 0.3; done; }}
 """
@@ -57,7 +58,7 @@ class Project:
         return self.write(name, "#!/bin/bash\n" + textwrap.dedent(body) + "\n", 0o755)
 
     def job(self, name, body="", submit="", queue="queue"):
-        """Writes NAME.sh and NAME.sub. In the body, `eat MB` holds memory and `await FILE` waits."""
+        """Writes NAME.sh and NAME.sub. The body can `eat MB` of memory, and `await FILE`."""
         preamble = _PREAMBLE.format(record=f"'{self.record}'")
         self.write(f"{name}.sh", preamble + textwrap.dedent(body) + "\n", 0o755)
         lines = [

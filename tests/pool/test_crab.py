@@ -10,7 +10,8 @@ pytestmark = pytest.mark.pool
 # The n-th argument is the n-th run's code. As from a shell, the exit status is its low byte.
 CMSSW = """
     code=${!N:-0}
-    echo "{\\"exitCode\\": $code, \\"exitMsg\\": \\"run $N\\", \\"executed_site\\": \\"$SITE\\"}" >jobReport.json.7
+    report='{"exitCode": %d, "exitMsg": "run %d", "executed_site": "%s"}'
+    printf "$report" "$code" "$N" "$SITE" >jobReport.json.7
     exit $((code % 256))
 """
 SUBMIT = """

@@ -174,7 +174,8 @@ FILES = {
     "d/common.inc": SUB.replace("queue", ""),
     "more.dag": 'JOB Later a.sub\nVARS Later codes="1,0"\nRETRY Later 1\nPARENT Later CHILD Z\n',
     "last.dag": "SUBDAG EXTERNAL Last last_inner.dag DIR d\n",
-    "d/splice.dag": "JOB X a.sub\nSCRIPT POST X ../note 0 $JOB post\nSPLICE U deep.dag\nPARENT X CHILD U\n",
+    "d/splice.dag": "JOB X a.sub\nSCRIPT POST X ../note 0 $JOB post\n"
+    "SPLICE U deep.dag\nPARENT X CHILD U\n",
     "d/deep.dag": 'JOB Y a.sub\nVARS Y word="deep"\n',
     "d/inner.dag": 'JOB I a.sub\nVARS I codes="1,0"\nRETRY I 1\n',
     "d/other.dag": "JOB O a.sub\n",

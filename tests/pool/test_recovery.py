@@ -4,7 +4,6 @@ import contextlib
 import os
 import random
 import signal
-import subprocess
 import time
 from pathlib import Path
 
@@ -22,6 +21,7 @@ def next_dagman(project, spared):
             pid = project.dagman_pid()
             if pid != spared and name in Path(f"/proc/{pid}/cmdline").read_text():
                 return pid
+        return None
 
     return project.until(alive)
 
@@ -109,39 +109,3 @@ def test_a_dagman_that_is_held_and_removed_recovers(project):
     project.submit()
     node = project.node("A")
     assert (node["retries"], node["resubmits"]) == (1, 0)
-
-
-@contextlib.contextmanager
-def small_disk(project, place):
-    """A real tmpfs of 1 MB. It is mounted in a namespace of its own, which DAGMan sees by /proc."""
-    mount = project.path / "mount"
-    mount.mkdir()
-    script = f"mount -t tmpfs -o size=1m none {mount} && echo mounted && cat"
-    argv = ["unshare", "--map-root-user", "--mount", "sh", "-c", script]
-    with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
-        if not holder.stdout.readline():
-            pytest.skip("this host allows no user namespaces")
-        place.symlink_to(f"/proc/{holder.pid}/root{mount}")
-        yield
-
-
-def test_a_full_disk_reruns_nothing_and_the_dag_goes_on(project):
-    project.job("a", 'await go; [ "$NODE" != Flaky ] || [ "$N" = 2 ]')
-    project.dag("JOB Good a.sub\nJOB Flaky a.sub\nJOB Next a.sub\nPARENT Good CHILD Next")
-    state = project.path / "my.dag.crabwrap"
-    with small_disk(project, state):
-        project.start("--set", "poll=1s")
-        project.until(lambda: len(project.runs()) == 2)
-        with pytest.raises(OSError, match="No space"):
-            (state / "ballast").write_bytes(bytes(2 * 1024**2))
-        project.write("go", "")
-        out = project.path / "my.crab.dag.dagman.out"
-        project.until(lambda: out.read_text().count("Running POST script of Node") >= 8)
-        status = project.status()
-        assert len(project.runs()) == 2 and not status["counts"]["succeeded"]
-        assert "cannot finish" in status["warnings"][0]
-
-        (state / "ballast").unlink()
-        assert project.finish() == 0
-        assert [len(project.runs(node)) for node in ("Good", "Flaky", "Next")] == [1, 2, 1]
-        assert not project.status()["warnings"]

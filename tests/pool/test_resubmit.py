@@ -17,7 +17,8 @@ def test_a_resubmit_renews_one_node_and_its_overrides_hold(project):
     project.job("a", "exit 1")
     project.dag("JOB A a.sub\nJOB B a.sub\nJOB C a.sub\nPARENT A CHILD C")
     project.submit(*project.policy(ONE_RETRY), code=1)
-    overrides = "--memory 200MB --disk 30MB --runtime 1h --cpus 2 --priority 7 --deny-site SiteA --allow-site SiteA,SiteC"
+    overrides = "--memory 200MB --disk 30MB --runtime 1h --cpus 2 --priority 7"
+    overrides += " --deny-site SiteA --allow-site SiteA,SiteC"
     project.crabwrap("resubmit", "my.dag", "A", *overrides.split(), "--wait", code=1)
 
     assert [ran.memory for ran in project.runs("A")] == [128, 256, 200, 400]

@@ -172,3 +172,46 @@ def test_success_exit_code_reruns_nothing_behind_our_back(project):
     project.submit(*project.policy(""), code=1)
     assert (len(project.runs("A")), len(project.runs("B"))) == (1, 2)
     assert project.state("B")["history"][0]["outcome"]["reruns"][0]["failed"]
+
+
+def test_a_request_grows_however_it_is_written(project):
+    forms = {
+        "Absent": "request_memory =",
+        "Unit": "request_memory = 0.125 GB",
+        "Expression": "request_memory = max({64, 2 * 64})",
+        "Attribute": "+RequestMemory = 128",
+        "Macro": "request_memory = $(size)",
+        "Item": "request_memory = $(item)",
+    }
+    for name, line in forms.items():
+        project.job(name, '[ "$N" = 2 ]', line, "queue item in (128MB)")
+    project.dag("\n".join(f"JOB {name} {name}.sub" for name in forms) + '\nVARS Macro size="128M"')
+    project.submit(*project.policy('[[rule]]\nname = "more"\nmemory_factor = 2'))
+    slots = {name: [ran.ad["MemoryProvisioned"] for ran in project.runs(name)] for name in forms}
+    assert slots == dict.fromkeys(forms, ["128", "256"])
+
+
+def test_a_held_job_with_its_own_checkpoints_is_left_for_a_person(project):
+    submit = "checkpoint_exit_code = 85\nshould_transfer_files = YES"
+    project.job("a", '[ "$MEMORY" -gt 200 ] || eat 180', submit)
+    project.dag("JOB A a.sub")
+    project.start()
+    project.until(lambda: project.node("A")["state"] == "held")
+    commands = project.crabwrap("status", "my.dag").stdout.partition("\nNext\n")[2].splitlines()
+    for command in commands[:2]:
+        project.run("bash", "-c", command)
+    assert project.finish() == 0
+    assert len({ran.ad["ClusterId"] for ran in project.runs("A")}) == 1
+
+
+def test_a_submit_that_fails_says_why_and_a_running_dag_is_not_submitted_twice(project):
+    project.job("a", "", "request_memory = lots (")
+    project.job("b", "await go")
+    project.write("config", "DAGMAN_MAX_SUBMIT_ATTEMPTS = 1\n")
+    project.dag("JOB A a.sub\nJOB B b.sub\nCONFIG config")
+    project.start()
+    assert "running already" in project.crabwrap("submit", "my.dag", code=2).stderr
+    project.write("go", "")
+    assert project.finish() == 1
+    (decision,) = project.decisions("A")
+    assert decision["cause"] == "submit" and "RequestMemory" in decision["reason"]

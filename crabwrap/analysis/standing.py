@@ -1,0 +1,137 @@
+"""Where a DAG and its nodes stand: what `status` shows."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from crabwrap.condor.events import Ended
+from crabwrap.core.learn.knowledge import Knowledge
+from crabwrap.core.policy import Policy
+from crabwrap.launch.dagman import Dagman
+from crabwrap.launch.graph import Graph
+from crabwrap.launch.paths import Paths
+
+STATES = (
+    "pending",
+    "idle",
+    "running",
+    "held",
+    "waiting",
+    "parked",
+    "succeeded",
+    "failed",
+    "futile",
+)
+
+
+@dataclass
+class Failure:
+    """A node's last, as far as `status` shows it."""
+
+    cause: str
+    code: int | None
+    line: str
+    amount: float | None  # its request, where it ran out of a resource
+
+
+class NodeStatus:
+    """Defaults live on the class, which keeps a million of these small."""
+
+    state = "pending"
+    retries = resubmits = 0
+    not_before: float | None = None
+    reason = ""
+    failure: Failure | None = None
+    job: Ended | None = None  # one that is held
+    resubmitted = False  # and not yet started again
+    for_next_run = False  # since this run's DAGMan has given it up
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def to_json(self) -> dict[str, Any]:
+        fields = ("name", "state", "retries", "resubmits", "not_before", "reason")
+        return {name: getattr(self, name) for name in fields}
+
+
+@dataclass
+class Status:
+    paths: Paths
+    dagman: Dagman
+    policy: Policy
+    graph: Graph
+    knowledge: Knowledge
+    nodes: dict[str, NodeStatus]
+    warnings: list[str] = field(default_factory=list)
+    bad_files: dict[str, dict[str, Any]] = field(default_factory=dict)
+    inner: dict[str, Status] = field(default_factory=dict)  # by the name of its SUBDAG node
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return {**dict.fromkeys(STATES, 0), **Counter(node.state for node in self.nodes.values())}
+
+    @property
+    def state(self) -> str:
+        if self.dagman.is_alive:
+            return self.dagman.state
+        # DAGMan removes a service node when the others are done.
+        counted_ = (
+            n for n in self.nodes.values() if self.graph.plain.get(n.name, "?")[0] != "SERVICE"
+        )
+        states = {node.state for node in counted_}
+        if states == {"succeeded"}:
+            return "succeeded"
+        return "pending" if self.dagman.state == "none" and "failed" not in states else "failed"
+
+    @property
+    def is_paused(self) -> bool:
+        return bool(
+            self.knowledge.pause
+            and self.policy.breaker["action"] == "pause"
+            and self.dagman.is_alive
+        )
+
+    @property
+    def waits_for_a_person(self) -> bool:
+        """Whether only parked nodes hold the DAG up."""
+        stuck = [name for name, node in self.nodes.items() if node.state == "parked"]
+        stuck += [name for name, inner in self.inner.items() if inner.waits_for_a_person]
+        if not stuck or not self.dagman.is_alive:
+            return False
+        blocked = self.graph.below(stuck).union(stuck)
+        dormant = {name for name, node in self.nodes.items() if node.for_next_run}
+        dormant |= self.graph.below(dormant)
+        return all(
+            node.state in ("succeeded", "failed", "futile")
+            or name in blocked
+            or name in dormant
+            or self.graph.plain.get(name, "?")[0] in ("FINAL", "SERVICE", "PROVISIONER")
+            for name, node in self.nodes.items()
+        )
+
+    def with_inner(self) -> Iterator[Status]:
+        yield self
+        for inner in self.inner.values():
+            yield from inner.with_inner()
+
+    def to_json(self) -> dict[str, Any]:
+        knowledge = self.knowledge
+        return {
+            "dag": self.paths.source,
+            "state": self.state,
+            "dagman": {"state": self.dagman.state, "cluster": self.dagman.cluster},
+            "counts": self.counts,
+            "warnings": self.warnings,
+            "learned": {
+                "paused": knowledge.pause["why"] if knowledge.pause and self.is_paused else None,
+                "bad_hosts": sorted(knowledge.barred["host"]),
+                "bad_sites": sorted(knowledge.barred["site"]),
+                "sizes": list(knowledge.sizes.values()),
+            },
+            "bad_files": [{"file": name, **facts} for name, facts in self.bad_files.items()],
+            "nodes": [node.to_json() for node in self.nodes.values()],
+            "subdags": {name: inner.to_json() for name, inner in self.inner.items()},
+        }

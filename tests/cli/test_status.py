@@ -1,0 +1,75 @@
+import json
+import os
+
+import pytest
+from offline import Offline, event
+
+
+def failing(project, nodes=300):
+    lines = [f"JOB n{n} a.sub\nJOB c{n} a.sub\nPARENT n{n} CHILD c{n}\n" for n in range(nodes)]
+    dag = Offline(project.path, "".join(lines), policy={})
+    for n in range(nodes):
+        assert dag.pre(f"n{n}") == 0
+        project.write("a.err", f"cannot open /data/{n}.root" if n % 2 else f"kind {'x' * (n % 40)}")
+        dag.post(dag.run_job(1, f"n{n}"), 1, f"n{n}")
+    return dag
+
+
+def test_many_failures_fit_one_screen_grouped_by_their_line(project):
+    failing(project)
+    screen = project.crabwrap("status", "my.dag").stdout
+    assert "600 nodes: 300 failed, 300 futile" in screen
+    assert "150 x exit 1: cannot open /data/1.root" in screen
+    assert "they block c1, c101, c103 and 147 more" in screen
+    assert "in 15 other ways" in screen and len(screen.splitlines()) <= 24
+
+
+def test_several_dags_get_a_line_each_by_any_of_their_names(project):
+    for name in ("one", "two"):
+        (project.path / name).mkdir()
+        Offline(project.path / name)
+    names = ("one/my.dag", "two/my.crab.dag", "two/my.dag.crabwrap")
+    lines = project.crabwrap("status", *names, "--json", "--watch").stdout.splitlines()
+    assert [json.loads(line)["state"] for line in lines] == ["pending", "pending"]
+
+
+def test_resubmit_names_what_it_cannot_do_and_records_the_rest(project):
+    failing(project, 3)
+    for words, said in (
+        (["n11"], "Did you mean n1?"),
+        (["c1"], "c1 is futile"),
+        (["--disk", "20"], "needs a unit"),
+    ):
+        assert (
+            said in project.crabwrap("resubmit", "my.dag", "--record-only", *words, code=2).stderr
+        )
+    project.crabwrap("resubmit", "my.dag", "--record-only", "n[01]", "--memory", "4 gb")
+    project.crabwrap("resubmit", "my.dag", "--record-only", "n1", "--cpus", "2")
+    assert [project.node(f"n{n}")["resubmits"] for n in range(3)] == [1, 1, 0]
+    recorded = project.state("n1")["history"][-1]["resubmit"]
+    assert (recorded["memory_mb"], recorded["cpus"]) == (4096, 2)
+
+
+def test_what_was_learned_can_be_rebuilt_from_the_node_files(project):
+    dag = Offline(project.path, "".join(f"JOB n{n} a.sub\n" for n in range(15)))
+    for n in range(15):
+        dag.attempt(int(n >= 10), f"n{n}", "bad" if n >= 10 else f"good{n % 3}")
+    project.env["PATH"] = project.env["PATH"].split(os.pathsep)[0]  # no schedd to tell
+    before = json.loads(project.crabwrap("hosts", "my.dag", "--json").stdout)
+    assert (before["hosts"][0]["name"], before["hosts"][0]["state"]) == ("bad", "quarantined")
+    (dag.state / "learned.json").unlink()
+    assert json.loads(project.crabwrap("hosts", "my.dag", "--json", "--rebuild").stdout) == before
+    assert "quarantined until" in project.crabwrap("hosts", "my.dag").stdout
+
+
+@pytest.mark.pool
+def test_a_dagman_that_is_gone_from_the_queue_has_died(project):
+    project.job("a")
+    project.dag("JOB A a.sub")
+    project.crabwrap("wrap", "my.dag")
+    project.write("my.crab.dag.dagman.log", event(0, 99999999, "Job submitted from host: <x>"))
+    assert project.status()["dagman"]["state"] == "died"
+    screen = project.crabwrap("status", "my.dag").stdout
+    assert "has died" in screen and screen.endswith("crabwrap resubmit my.dag\n")
+    project.crabwrap("resubmit", "my.dag")
+    assert "my.dag: succeeded" in project.crabwrap("status", "my.dag", "--watch").stdout
