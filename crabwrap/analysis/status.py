@@ -56,6 +56,9 @@ def status_of(paths: Paths, ask: bool = True, above: Sequence[str] = ()) -> Stat
         if name in nodes and nodes[name].state == "pending":
             nodes[name].state = "futile"
     _pass_noops(status)
+    if dagman.exit_code and not any(node.state == "failed" for node in nodes.values()):
+        said = said_last(f"{paths.wrapped}.dagman.out", "ERROR: ").partition("\n")[0]
+        status.warnings.append(f"DAGMan exited {dagman.exit_code} with no failed node. {said}")
     status.warnings += _troubles(status, damaged)
     for name, source in graph.subdags.items():
         if source not in above and os.path.isdir(Paths.of(source).folder.nodes):

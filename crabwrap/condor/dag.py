@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NoReturn
 
 from crabwrap.condor.dagfile import NODE_KINDS, statements, unquoted
@@ -110,6 +111,13 @@ def _refuse(file: File, index: int, message: str) -> NoReturn:
     raise CrabwrapError(f"{file.path}, line {index + 1}: {message}")
 
 
+def _require(scope: _Scope, file: File, index: int, name: str, may_be_splice: bool = True) -> None:
+    if name not in scope.nodes and not (may_be_splice and name in scope.splices):
+        close = len(scope.nodes) < 10_000 and nearest(name, scope.nodes)
+        cure = f"Did you mean {close}?" if close else "Define it, or remove it from this line."
+        _refuse(file, index, f"there is no node {name}. {cure}")
+
+
 class _Reader:
     def __init__(self, vars_append: bool) -> None:
         self.vars_append = vars_append
@@ -164,6 +172,9 @@ class _Reader:
                 elif keyword == "PARENT":
                     split = (words if "CHILD" in words else [*map(str.upper, words)]).index("CHILD")
                     scope.edges.append((words[1:split], words[split + 1 :]))
+                    for name in words[1:split] + words[split + 1 :]:
+                        if name not in scope.nodes and name not in scope.splices:
+                            scope.early.append(partial(_require, scope, file, start, name))
                 elif keyword == "SPLICE":
                     self.add_splice(file, scope, start, end, words)
                 elif keyword == "SUBMIT_DESCRIPTION":
@@ -276,10 +287,7 @@ class _Reader:
                 setattr(node, name, value)
 
         def apply_late() -> None:
-            if target not in scope.nodes:
-                close = len(scope.nodes) < 10_000 and nearest(target, scope.nodes)
-                cure = f"Did you mean {close}?" if close else "Define it, or remove this line."
-                _refuse(file, start, f"there is no node {target}. {cure}")
+            _require(scope, file, start, target, may_be_splice=False)
             apply(scope.nodes[target])
 
         if target in scope.nodes:

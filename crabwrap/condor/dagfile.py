@@ -31,6 +31,11 @@ def statements(path: str, lines: Sequence[str]) -> Iterator[Statement]:
             end, part = next((pair for pair in more if not pair[1].startswith(("#", "//"))), last)
             text = text[:-1] + part
         plain = text.isascii() and text.isprintable() and "'" not in text
+        if not plain and "\xa0" in re.split("[\"']", text)[0]:
+            raise CrabwrapError(
+                f"{path}, line {start + 1}: it has a no-break space, as from a web page."
+                " Type a plain space there."
+            )
         # VARS lines are many and full of quotes, and only their first words matter.
         if plain and text[:5] == "VARS ":
             yield start, end + 1, "VARS", text.split(None, 3), text, None

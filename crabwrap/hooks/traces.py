@@ -51,9 +51,11 @@ def read_report(path: str, since: float) -> dict[str, Any]:
     except (ValueError, RecursionError):
         raise UnusableError("is cut short, or not JSON" if data.strip() else "is empty") from None
     code = report.get("exitCode") if isinstance(report, dict) else None
+    if type(code) in (str, float) and re.fullmatch(r"-?[0-9]{1,10}(\.0)?", str(code)):
+        code = int(float(str(code)))
     if type(code) is not int or abs(code) >= 2**31:
         raise UnusableError("has no whole number as its exitCode")
-    return dict(report)
+    return {**report, "exitCode": code}
 
 
 def read_logs(paths: Sequence[str], since: float, policy: Policy) -> tuple[str | None, list[str]]:

@@ -73,3 +73,10 @@ def test_a_dagman_that_is_gone_from_the_queue_has_died(project):
     assert "has died" in screen and screen.endswith("crabwrap resubmit my.dag\n")
     project.crabwrap("resubmit", "my.dag")
     assert "my.dag: succeeded" in project.crabwrap("status", "my.dag", "--watch").stdout
+
+
+@pytest.mark.pool
+def test_a_dag_that_dagman_refuses_says_why(project):
+    project.job("a")
+    project.dag("JOB Child a.sub")
+    assert "reserved word" in project.submit(code=1).stdout

@@ -61,7 +61,9 @@ def test_an_unusable_report_is_never_a_success(tmp_path, text, why):
 
 def test_a_reports_code_beats_the_jobs(tmp_path):
     dag, path = Offline(tmp_path, policy=REPORT), tmp_path / "A.report"
-    assert attempt(dag, 0, lambda: path.write_text('{"exitCode": 8020, "exitMsg": "no file"}')) == 1
+    assert (
+        attempt(dag, 0, lambda: path.write_text('{"exitCode": "8020", "exitMsg": "no file"}')) == 1
+    )
     assert (last(dag)["decision"]["code"], last(dag)["outcome"]["message"]) == (8020, "no file")
     assert attempt(dag, 0, lambda: path.write_text("\ufeff" + GOOD + "\r\n")) == 0
 

@@ -78,6 +78,8 @@ def test_a_dag_as_people_type_it_gives_the_same_hooks(here, change):
         ("JOB A a.sub\nRETRY A many", "line 2: .* Write it as: RETRY node count"),
         ("JOB A a.sub\nJOB A a.sub", "line 2: A is defined twice"),
         ("JOB A {\nexecutable = a", "line 1: the submit description never ends"),
+        ("JOB A a.sub\nPARENT A CHILD Z", "line 2: there is no node Z"),
+        ("JOB A a.sub\nRETRY\xa0A 2", "line 2: it has a no-break space"),
         ("INCLUDE my.dag", "my.dag -> my.dag"),
         ("executable = a\nqueue", "has no nodes"),
     ],
