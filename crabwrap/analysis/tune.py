@@ -1,4 +1,4 @@
-"""Proposes policy edits from what retries paid. None of them loses a success in the history."""
+"""Proposes policy edits from what retries paid, keeping every retry that a success needed."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class Proposal:
     notes: list[str] = field(default_factory=list)
 
 
-def propose(payoffs: Payoffs, min_nodes: int = MIN_NODES) -> Proposal:
+def propose(payoffs: Payoffs) -> Proposal:
     policy, proposal = payoffs.policy, Proposal()
     rules = list(policy.rules)
     for kind in sorted(
@@ -35,7 +35,7 @@ def propose(payoffs: Payoffs, min_nodes: int = MIN_NODES) -> Proposal:
         rule = policy.rule_named(kind.rule)
         if not _is_nameable(kind) or (rule and rule.action in ("succeed", "abort")):
             continue
-        judge = _Judge(payoffs, kind, rule, min_nodes)
+        judge = _Judge(payoffs, kind, rule)
         found = [*judge.budget(), *judge.moves()]
         edits = {key: value for edit, _ in found for key, value in edit.items()}
         if not edits:
@@ -50,30 +50,27 @@ def propose(payoffs: Payoffs, min_nodes: int = MIN_NODES) -> Proposal:
         if overall > max(policy.max_retries, proposal.max_retries or 0):
             proposal.max_retries = overall
             proposal.reasons[""] = [f"Raised from {policy.max_retries}, for rule {edited.name}."]
-    proposal.notes += _black_holes(payoffs, min_nodes)
+    proposal.notes += _black_holes(payoffs)
     # A file's rules come before those it extends, so the earlier ones must be there too.
     changed = [n for n, rule in enumerate(rules) if rule.name in proposal.reasons]
     proposal.rules = rules[: max(changed, default=-1) + 1]
     return proposal
 
 
-def _black_holes(payoffs: Payoffs, min_nodes: int) -> Iterator[str]:
-    """Hosts where nothing succeeded, and that failed nodes which succeeded elsewhere."""
-    victims: dict[str, set[object]] = {}
-    for cases in payoffs.cases.values():
-        for case in cases:
-            for host in case.hosts - payoffs.good_hosts if case.finished else ():
-                if host:
-                    victims.setdefault(host, set()).add(case.node)
-    bad = [
-        f"{host} ({len(own):,})" for host, own in sorted(victims.items()) if len(own) >= min_nodes
-    ]
+def _black_holes(payoffs: Payoffs) -> Iterator[str]:
+    bad = [f"{host} ({nodes:,})" for host, nodes in sorted(payoffs.black_holes.items())]
     if bad:
         is_on = payoffs.policy.quarantine["enabled"]
         cure = "The policy's [quarantine] is on." if is_on else "Turn on [quarantine] for that."
         yield (
             "No job succeeded on these hosts, which failed this many nodes that succeeded"
             f" elsewhere: {some(bad, 5)}. {cure}"
+        )
+    if payoffs.repeats:
+        yield (
+            f"Left out of the figures: {counted(payoffs.repeats, 'failure')} of nodes that went"
+            " back to such a host, as change_host would not let them. A replay cannot move a job,"
+            " so it may count their successes as lost."
         )
 
 
@@ -117,8 +114,8 @@ Finding = tuple[dict[str, Any], str]  # an edit, perhaps none, and the count beh
 class _Judge:
     """Weighs one kind of failure."""
 
-    def __init__(self, payoffs: Payoffs, kind: Kind, rule: Rule | None, min_nodes: int) -> None:
-        self.payoffs, self.rule, self.min_nodes = payoffs, rule, min_nodes
+    def __init__(self, payoffs: Payoffs, kind: Kind, rule: Rule | None) -> None:
+        self.payoffs, self.rule, self.min_nodes = payoffs, rule, payoffs.min_nodes
         self.cases = payoffs.cases[kind]
         self.finished = [case for case in self.cases if case.finished]
         self.needed = max((case.failures for case in self.finished), default=0)

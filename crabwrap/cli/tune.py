@@ -67,10 +67,8 @@ def tune_command(
     base, *others = [source.policy(policy, settings) for source in sources]
     if any(other.hash != base.hash for other in others):
         raise CrabwrapError("these sources have different policies. Choose one with --policy.")
-    payoffs = Payoffs(base)
-    for source in sources:
-        payoffs.add(source.entries(base))
-    proposal = propose(payoffs, min_nodes)
+    payoffs = Payoffs(base, (source.entries(base) for source in sources), min_nodes)
+    proposal = propose(payoffs)
     figures = [f"# {printable(line)}".rstrip() for line in _figures(payoffs)]
     text = "\n".join([*figures, "", *_policy_file(base, proposal, output, min_nodes), ""])
     if output:

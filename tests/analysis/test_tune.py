@@ -2,7 +2,7 @@ import json
 
 import pytest
 from analysis.made import HOSTILE, as_text, crabwrap, write_state
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, assume, given, settings
 
 from crabwrap import load_policy, replay
 from crabwrap.testing import exited, histories, out_of_memory, policies, succeeded
@@ -92,6 +92,15 @@ def test_a_black_hole_is_named(tune):
     assert "hole" not in tune(past[2:], "crab")[0]
 
 
+def test_going_back_to_a_black_hole_earns_no_retries(tune):
+    hole, good = exited(1, host="hole"), exited(1, host="good")
+    past = nodes(5, "sound", *[hole] * 9, succeeded(host="good"))
+    past += nodes(1, "flaky", hole, good, hole, succeeded(host="good"))
+    text, edits = tune(past + nodes(5, "bug", *[good] * 11))
+    assert edits["exit-1"].max_retries == 3
+    assert "Left out of the figures: 41 failures" in text
+
+
 def test_late_successes_raise_the_budget_and_the_policys_too(tune):
     edits = tune(nodes(5, "n", *[exited(75)] * 12, succeeded()))[1]
     assert edits["exit-75"].max_retries == load_policy("tuned.toml").max_retries == 12
@@ -158,7 +167,8 @@ def test_a_hostile_rule_name_stays_a_name(tune, tmp_path):
 @given(histories(nodes="ABC", max_size=80), policies())
 def test_any_proposal_is_valid_and_loses_no_success(tune, tmp_path, history, policy):
     (tmp_path / "base.json").write_text(json.dumps(policy.origin))
-    tune(history, "base.json", "--min-nodes", 1)
+    text, _ = tune(history, "base.json", "--min-nodes", 1)
+    assume("Left out of the figures" not in text)  # which says itself that a replay will differ
     pairs = list(zip(replay(history, policy), replay(history, "tuned.toml")))
     done = set()
     for before, after in pairs:
