@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import argparse
+import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from bench import replay
 from bench._common import inside_a_pool, measure, table
 from tests.offline import Offline
 
@@ -64,6 +66,7 @@ def main() -> None:
     parser.add_argument("--only", choices=["dags", "replay"])
     options = parser.parse_args()
     inside_a_pool("bench.scale", "25")  # for its condor_dag_checker
+    missed = []
     if options.only != "replay":
         with tempfile.TemporaryDirectory() as one, tempfile.TemporaryDirectory() as other:
             small, large = map(figures, (Path(one), Path(other)), options.nodes)
@@ -72,11 +75,20 @@ def main() -> None:
             for name in small
         ]
         table(["Best of three", *(f"{n:,} nodes" for n in options.nodes), "Growth"], rows)
-        print(f"wrap takes {large['wrap, s'] / large['condor_dag_checker, s']:.1f}x the checker.\n")
+        ratio = large["wrap, s"] / large["condor_dag_checker, s"]
+        print(f"wrap takes {ratio:.1f}x as long as the checker.\n")
+        most_growth = 1.2 * options.nodes[1] / options.nodes[0]
+        for name in ("wrap", "status"):
+            if (
+                large[f"{name}, s"] > most_growth * small[f"{name}, s"]
+                or large[f"{name}, MB"] >= 500
+            ):
+                missed.append(f"{name} grows too fast.")
+        if ratio > 5 or large["files a node"] > 2:
+            missed.append("wrap is too slow, or there are too many files.")
     if options.only != "dags":
-        from bench import replay
-
-        replay.measure()
+        missed += replay.measure()["missed"]
+    sys.exit("\n".join(missed) or 0)
 
 
 if __name__ == "__main__":

@@ -92,7 +92,8 @@ def conclude(
     if context.plan:
         outcome.own_retries, outcome.unless_exit = spec.retries, spec.unless_exit
         outcome.abort_on, outcome.abort_return = spec.abort_on, spec.abort_return
-    run = (state.pending or {}).get("run", context.run.number)
+    pending = state.pending or {}
+    run = pending.get("run", context.run.number)
 
     def record(outcome: Outcome, **notes: object) -> Decision:
         decision = decide(policy, state.folded(), outcome)
@@ -105,12 +106,16 @@ def conclude(
         decision = record(outcome)
         save_node(context.folder, state)
         learning.note_success(context, state, outcome)
-        return decision
-    _diagnose(policy, outcome, cause, evidence or Evidence(directory=context.directory))
-    with learning.Lesson(context, state, outcome, cause) as lesson:
-        decision = record(lesson.outcome, signature=lesson.signature)
-        state.is_scout = lesson.take(decision)
-        save_node(context.folder, state)
+    else:
+        _diagnose(policy, outcome, cause, evidence or Evidence(directory=context.directory))
+        with learning.Lesson(context, state, outcome, cause) as lesson:
+            decision = record(lesson.outcome, signature=lesson.signature)
+            state.is_scout = lesson.take(decision)
+            save_node(context.folder, state)
+    if pending.get("runner") and state.state == "succeeded":
+        from crabwrap.hooks.runner import clear_checkpoints
+
+        clear_checkpoints(context.runner_job(pending))
     return decision
 
 

@@ -58,10 +58,12 @@ class Context(Record):
             folder=self.folder, policy=self.policy, run=self.run, node=self.node, **values
         )
 
-    def runner_job(self, description: Description, pending: Mapping[str, Any]) -> RunnerJob:
+    def runner_job(
+        self, pending: Mapping[str, Any], description: Description | None = None
+    ) -> RunnerJob:
         return RunnerJob(
             policy=self.policy,
-            description=description,
+            description=description or Description(""),  # POST needs none
             state_dir=self.folder.path,
             key=key_of(self.node),
             token=pending["token"],

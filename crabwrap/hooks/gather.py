@@ -114,10 +114,6 @@ def gather(
 
     job, outcome, evidence = min((_examined(context, pending, job) for job in jobs), key=rank)
     outcome.time = outcome.time or time.time()
-    if pending.get("runner") and cause_of(outcome, required) is None:
-        from crabwrap.hooks.runner import clear_checkpoints
-
-        clear_checkpoints(context.runner_job(Description(""), pending))
     if context.spec.post or cause_of(outcome, required):
         paths = dict.fromkeys(_path(context, job, name) for name in ("output", "error"))
         log, evidence.logs = traces.read_logs(
@@ -150,7 +146,7 @@ def _examined(
     if pending.get("runner"):
         from crabwrap.hooks.runner import read_back
 
-        runner_job = context.runner_job(Description(""), pending)
+        runner_job = context.runner_job(pending)
         told, report, evidence.dumps = read_back(runner_job, job, outcome)
         evidence.report = evidence.report or report
         if context.policy.report["required"] and outcome.report_code is None and not told.cause:

@@ -56,7 +56,7 @@ def our_lines(
         try:
             obstacle = runner.obstacle(description)
             if not obstacle:
-                job = context.runner_job(description, pending).replace(enforce=held_for)
+                job = context.runner_job(pending, description).replace(enforce=held_for)
                 lines += runner.submit_lines(job)
                 pending["runner"] = True
         except CrabwrapError as error:

@@ -11,7 +11,9 @@ from crabwrap.cli.main import COMMANDS, cli
 REFERENCE = (DOCS / "commands.md").read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize("page", ["commands.md", "history.md", "testing.md", "policy.md", "crab.md"])
+@pytest.mark.parametrize(
+    "page", ["commands.md", "history.md", "testing.md", "policy.md", "crab.md"]
+)
 def test_its_examples_run(page, tmp_path):
     assert follow(page, tmp_path) >= 2
 
