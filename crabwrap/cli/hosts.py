@@ -19,6 +19,7 @@ from crabwrap.core.learn import quarantine
 from crabwrap.core.learn.knowledge import Knowledge
 from crabwrap.core.text import nearest
 from crabwrap.hooks.learning import Change
+from crabwrap.launch.dagman import dagman_of
 from crabwrap.launch.paths import Paths, locate
 from crabwrap.launch.rebuild import rebuild_knowledge
 from crabwrap.store.learned import load_knowledge
@@ -94,7 +95,8 @@ def _change(family: Sequence[Paths], ban: Sequence[str], clear: Sequence[str]) -
             raise CrabwrapError(f"{name} is neither banned nor in quarantine. {cure}")
     banned = [_resolved(name, places) for name in ban]
     for each in family:
-        with Change(each.folder, policy_in_force(each.folder)[0]) as knowledge:
+        change = Change(each.folder, policy_in_force(each.folder)[0])
+        with change as knowledge:
             for name in cleared:
                 for kind in ("host", "site"):
                     quarantine.lift(knowledge, kind, name, forgive=True)
@@ -102,6 +104,8 @@ def _change(family: Sequence[Paths], ban: Sequence[str], clear: Sequence[str]) -
                 quarantine.ban(knowledge, places.get(name, "host"), name, time.time())
                 if name not in places and "." not in name:  # it could as well be a site
                     quarantine.ban(knowledge, "site", name, time.time())
+        if change.untold and dagman_of(each, ask=False).is_alive:
+            warn(change.untold)
     for name in set(banned) - places.keys():
         warn(f"No job of this DAG has run at {name}. A host's name is its whole Machine.")
     if banned and any(k.places["host"] and not k.healthy_hosts() for k in _known(family)):

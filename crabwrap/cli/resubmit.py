@@ -23,7 +23,7 @@ from crabwrap.core.text import counted, nearest, some
 from crabwrap.launch.dagman import dagman_of
 from crabwrap.launch.leftovers import settle_leftovers
 from crabwrap.launch.paths import Paths, locate
-from crabwrap.launch.resubmit import Recorded, choose_for_next_run, record_resubmit
+from crabwrap.launch.resubmit import choose_for_next_run, record_resubmit
 from crabwrap.launch.submit import check_setup
 from crabwrap.launch.wrap import choose_policy, wrapping_of
 
@@ -121,11 +121,11 @@ def resubmit_command(
     status = _prepared(paths, policy, settings)
     is_alive = status.dagman.is_alive
     chosen = _chosen(status, names, cause)
-    recorded, overriding = Recorded(), Resubmit(node="", **overrides)
+    parked, overriding = [], Resubmit(node="", **overrides)
     for each in status.with_inner():
         hooked = [n.name for n in chosen.get(id(each), ()) if n.name not in each.graph.plain]
-        record_resubmit(each.paths.folder, hooked, overriding, recorded)
-    again = sum(map(len, chosen.values())) - len(recorded.parked) * is_alive
+        parked += record_resubmit(each.paths.folder, hooked, overriding)
+    again = sum(map(len, chosen.values())) - len(parked) * is_alive
     if again or not is_alive:
         for each in status.with_inner():
             choose_for_next_run(each.paths.folder)
@@ -134,7 +134,7 @@ def resubmit_command(
     if everyone:
         say(f"Resubmitted {counted(len(everyone), 'node')}: {some(everyone, 5)}.")
     if is_alive:
-        _tell_of_running(status, recorded, bool(again), wait)
+        _tell_of_running(status, parked, bool(again), wait)
         if wait and again:
             follow(paths)
     elif not everyone and status.state == "succeeded":
@@ -207,13 +207,13 @@ def _chosen(top: Status, names: Sequence[str], cause: str | None) -> dict[int, l
     return chosen
 
 
-def _tell_of_running(status: Status, recorded: Recorded, any_failed: bool, wait: bool) -> None:
+def _tell_of_running(status: Status, parked: Sequence[str], any_failed: bool, wait: bool) -> None:
     if any(each.is_paused for each in status.with_inner()):
         say("The breaker's pause is over.")
-    elif not recorded.parked and not any_failed:
+    elif not parked and not any_failed:
         say("The DAG is running, and no node has failed or is parked.")
-    if recorded.parked:
-        say(f"{some(recorded.parked)} will restart at the next poll.")
+    if parked:
+        say(f"{some(parked)} will restart at the next poll.")
     if any_failed:
         later = command_line("crabwrap", "resubmit", short_path(status.paths.source))
         how = (

@@ -34,6 +34,11 @@ _WORDS = {
 
 def cause_of(outcome: Outcome, report_required: bool = False) -> str | None:
     """The first cause that applies, or None for a success."""
+    learned = outcome.learned
+    if learned.get("excused") and (
+        outcome.host in learned.get("bad_hosts", ()) or outcome.site in learned.get("bad_sites", ())
+    ):
+        return "host"
     if outcome.cause:
         return outcome.cause
     if outcome.pre_code:

@@ -18,3 +18,4 @@ class Evidence(Record):
     since: float = 0  # a file last changed before this Unix time is an earlier attempt's
     report: Mapping[str, Any] = {}  # the job report
     dumps: str | None = None  # the folder of the Flight Recorder dumps that the runner returned
+    roots: Sequence[str] = ()  # folders that POST filled itself, which may be outside `directory`

@@ -149,6 +149,7 @@ def _examined(
         runner_job = context.runner_job(pending)
         told, report, evidence.dumps = read_back(runner_job, job, outcome)
         evidence.report = evidence.report or report
+        evidence.roots = [evidence.dumps] if evidence.dumps else []
         if context.policy.report["required"] and outcome.report_code is None and not told.cause:
             told = told.replace(report_code=None)  # the runner's report is not the required one
         outcome = told

@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     from crabwrap.store.node import NodeState
 
 _DAMAGE = (KeyError, TypeError, ValueError, IndexError, AttributeError)
-_LAPSE_S = 120  # after the next trial is due, if no job and no waiting node is there to take it
 
 
 class Change:
@@ -35,6 +34,7 @@ class Change:
     def __init__(self, folder: Folder, policy: Policy) -> None:
         self.folder, self.policy, self._lock = folder, policy, folder.lock("learned")
         self.push_anyway = False
+        self.untold: str | None = None  # why jobs in the queue did not get the change
 
     def __enter__(self) -> Knowledge:
         self._lock.__enter__()
@@ -58,7 +58,8 @@ class Change:
         try:
             self._push(barred != told or self.push_anyway)
         except CrabwrapError as error:
-            self.folder.log(f"Jobs in the queue were not told what the DAG has learned: {error}")
+            self.untold = f"Jobs in the queue were not told what the DAG has learned: {error}"
+            self.folder.log(self.untold)
 
     def _write_include(self) -> str:
         knowledge, pause = self.knowledge, self.knowledge.pause
@@ -66,7 +67,7 @@ class Change:
         until = None
         if pause and self.policy.breaker["action"] == "pause":
             notice.update(since=pause["since"], next_trial=pause["next_trial"])
-            until = pause.get("lapse") or pause["since"] + self.policy.limits["park"]
+            until = breaker.jobs_wait_until(pause, self.policy)
         barred = notice["barred"] = broadcast.barred_expression(knowledge, self.policy, until)
         learned.write_include(self.folder, notice, broadcast.include_lines(barred, knowledge.sizes))
         return barred
@@ -143,10 +144,14 @@ class Lesson:
         self._change: Change | None = None
 
     def __enter__(self) -> Lesson:
-        if not _carefully(self._context.folder, self._open) and self._change:
+        self._try(self._open)
+        return self
+
+    def _try(self, step: Callable[[], None]) -> None:
+        """Knowledge that a step left half changed is not saved."""
+        if not _carefully(self._context.folder, step) and self._change:
             self._change.__exit__(True)
             self._change = None
-        return self
 
     def _open(self) -> None:
         policy, seen = self._context.policy, self._seen
@@ -157,8 +162,6 @@ class Lesson:
         facts = learn.failed(knowledge, policy, seen, self._history, self._around)
         if facts:
             self.outcome = self.outcome.replace(learned=facts)
-        if seen.blameable and knowledge.is_barred(seen.host, seen.site):
-            self.outcome.cause = "host"
 
     def take(self, decision: Decision) -> bool:
         """Returns whether the node's retry should go ahead of new nodes."""
@@ -170,13 +173,10 @@ class Lesson:
             if pause and decision.action == "fail":
                 # This node will not be there to ask for a trial, and perhaps none will.
                 breaker.take_trial(knowledge, policy, time.time(), self._around)
-                granted = broadcast.grant_trial(
-                    learned.dag_id(self._context.folder), pause["next_trial"]
-                )
-                pause["lapse"] = None if granted else pause["next_trial"] + _LAPSE_S
+                broadcast.grant_trial(learned.dag_id(self._context.folder), pause["next_trial"])
 
         if change:
-            _carefully(self._context.folder, lambda: step(change.knowledge))
+            self._try(lambda: step(change.knowledge))
         return any(is_scout)
 
     def __exit__(self, failure: object, *_: object) -> None:
@@ -200,7 +200,6 @@ def pause_verdict(context: Context, notice: Mapping[str, Any]) -> str:
             learn.tidy(knowledge, policy, now)
             is_due = breaker.take_trial(knowledge, policy, now, surroundings(context))
             if knowledge.pause:
-                knowledge.pause["lapse"] = None
                 # An idle job is the better trial: it has not failed yet, and may be in our way.
                 is_ours = is_due and not broadcast.grant_trial(learned.dag_id(context.folder), now)
                 verdict[0] = "trial" if is_ours else "wait"

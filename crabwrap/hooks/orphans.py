@@ -38,11 +38,11 @@ def settle_orphan(context: Context, state: NodeState) -> bool:
     elif pending.get("dagman"):
         jobs = None
     if jobs is None or not all(job.is_over for job in jobs):
+        if not pending.get("dagman"):
+            return False  # there is only the log to go by
         left = _left_by(context, pending["dagman"], pending["time"])
-        logged, jobs = (
-            jobs,
-            own_jobs(state, [*map(Ended.restore, left["jobs"].get(context.dag_node, ()))]),
-        )
+        logged, found = jobs, map(Ended.restore, left["jobs"].get(context.dag_node, ()))
+        jobs = own_jobs(state, list(found))
         if context.dag_node in left["queued"]:
             return False
         if not jobs and (logged or not left["complete"]):

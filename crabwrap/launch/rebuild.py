@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 
 from crabwrap.core import learn
+from crabwrap.core.cause import cause_of
 from crabwrap.core.decision import Decision
 from crabwrap.core.history import History
 from crabwrap.core.learn.knowledge import Knowledge, Sighting, Surroundings, sighting_of
@@ -28,7 +29,8 @@ def rebuild_knowledge(folder: Folder) -> None:
         for number, entry in enumerate(state.history):
             if "outcome" in entry:
                 decision = Decision.restore(entry["decision"])
-                outcome = Outcome.restore(entry["outcome"]).replace(cause=decision.cause)
+                outcome = Outcome.restore(entry["outcome"]).replace(learned={})
+                outcome.cause = decision.cause and cause_of(outcome, policy.report["required"])
                 earlier = earlier_failures(state.history[:number])
                 seen = sighting_of(outcome, decision.rule, entry["decided"], earlier)
                 attempts.append((entry["decided"], seen, decision if decision.cause else None))

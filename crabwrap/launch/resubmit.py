@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 
 from crabwrap.core.outcome import Resubmit
 from crabwrap.hooks import trouble
@@ -15,24 +14,22 @@ from crabwrap.store.policy_cache import policy_in_force
 from crabwrap.store.run import load_run, save_run
 
 
-@dataclass
-class Recorded:
-    failed: list[str] = field(default_factory=list)
-    parked: list[str] = field(default_factory=list)
-
-
-def record_resubmit(
-    folder: Folder, nodes: Sequence[str], overrides: Resubmit, recorded: Recorded
-) -> None:
-    """`nodes` have failed or are parked, as far as DAGMan or their state says."""
-    run = load_run(folder)
+def record_resubmit(folder: Folder, nodes: Sequence[str], overrides: Resubmit) -> list[str]:
+    """`nodes` have failed or are parked. Returns the parked ones, which need no new run."""
+    run, parked = load_run(folder), []
     for node in nodes:
         trouble.clear(folder, node)
         with folder.lock_node(node):
             state = load_node(folder, node, run.renewals)
             if state.state == "succeeded":
                 continue
-            (recorded.parked if state.state == "parked" else recorded.failed).append(node)
+            attempts = state.attempts()
+            if (
+                state.state != "failed"
+                and attempts
+                and attempts[-1]["decision"]["action"] == "park"
+            ):
+                parked.append(node)
             given = overrides.replace(node=node, time=time.time())
             if state.history and "resubmit" in state.history[-1]:
                 # It has not run since, so this is the same resubmit, with more said.
@@ -43,6 +40,7 @@ def record_resubmit(
             state.add_resubmit(given, run.number)
             save_node(folder, state)
     note_resubmit(folder, policy_in_force(folder)[0])
+    return parked
 
 
 def choose_for_next_run(folder: Folder) -> None:

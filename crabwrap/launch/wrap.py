@@ -77,7 +77,7 @@ def choose_policy(
     if paths.by_hand and (given or settings):
         raise CrabwrapError(f"{paths.source} names its policy in its SCRIPT lines. Edit it there.")
     if given is None:
-        last = wrapping_of(paths)
+        last = wrapping_of(paths) or paths.folder.read(paths.folder.policy_file, mend=False) or {}
         origin, kept = last.get("origin", "default"), last.get("settings", ())
     else:
         origin, kept = as_origin(given)

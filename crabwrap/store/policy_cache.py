@@ -38,7 +38,7 @@ def policy_in_force(
     """
     cache = folder.read(folder.policy_file, keep) or {}
     if origin is None:
-        chosen = cache or folder.read(folder.dag_file, keep) or {}
+        chosen = cache if "origin" in cache else folder.read(folder.dag_file, keep) or {}
         origin, settings = chosen.get("origin", "default"), chosen.get("settings", ())
     choice = {"origin": origin, "settings": list(settings), "release": __version__}
     same_choice = all(cache.get(key) == value for key, value in choice.items())

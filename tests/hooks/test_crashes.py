@@ -17,7 +17,7 @@ from offline import Offline
 
 from crabwrap.core.outcome import Resubmit
 from crabwrap.launch.leftovers import settle_leftovers
-from crabwrap.launch.resubmit import Recorded, record_resubmit
+from crabwrap.launch.resubmit import record_resubmit
 from crabwrap.store.folder import Folder
 from crabwrap.store.learned import load_knowledge
 
@@ -182,7 +182,7 @@ class Hooks(RuleBasedStateMachine):
             with self.dag.inside():
                 settle_leftovers(folder)
                 if state_of(self.dag)["state"] == "failed":
-                    record_resubmit(folder, ["A"], Resubmit(node=""), Recorded())
+                    record_resubmit(folder, ["A"], Resubmit(node=""))
             return 0
 
         if self.call(command, kill) == KILLED:

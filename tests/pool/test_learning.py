@@ -35,12 +35,13 @@ def test_a_black_hole_is_quarantined_and_its_failures_are_given_back(project):
 
 
 def test_a_ban_reaches_idle_jobs_and_a_claim_is_not_reused(project):
-    submit = 'requirements = GLIDEIN_CMSSite == "SiteB"\nconcurrency_limits = $(limit):1000000'
+    # A limit that is not configured is 2,308,032, so one of these jobs runs at a time.
+    submit = 'requirements = GLIDEIN_CMSSite == "SiteB"\nconcurrency_limits = $(limit):2000000'
     project.job("a", "await go", submit.replace("$(limit)", f"ban{project.path.stat().st_ino}"))
     project.job("clock", "await go; sleep 10")
     project.dag("JOB n0 a.sub\nJOB n1 a.sub\nJOB clock clock.sub")
     project.start()
-    project.until(lambda: project.status()["counts"]["idle"] == 1 and len(project.runs()) == 2)
+    project.until(lambda: project.runs("clock") and len(project.runs()) == 2)
     assert hosts(project, "--ban", "wn-b.localhost")["wn-b.localhost"] == "banned"
     project.write("go", "")
     project.until(lambda: project.decisions("clock"))

@@ -108,3 +108,27 @@ def test_a_policy_edit_applies_from_the_next_hook_and_a_broken_one_does_not(proj
     assert project.finish() == 0
     assert not project.status()["warnings"]
     assert len({decision["policy"] for decision in project.decisions("A")}) == 2
+
+
+@pytest.mark.parametrize(
+    "first_call, code, calls",
+    [
+        ("echo 'Failed to connect to local queue manager' >&2", 0, 2),
+        ('"$real" "$@"; echo "Read timed out" >&2', 0, 1),
+        ("echo 'Read timed out' >&2", 2, 1),
+    ],
+    ids=["nobody answered", "the answer was lost", "nobody knows"],
+)
+def test_a_busy_schedd_is_asked_again_but_nothing_is_submitted_twice(
+    project, first_call, code, calls
+):
+    real = project.run("which", "condor_submit_dag").stdout.strip()
+    body = f'real={real}; echo >>calls; mkdir once 2>&- || exec "$real" "$@"\n{first_call}; exit 1'
+    project.env["PATH"] = (
+        f"{project.script('bin/condor_submit_dag', body).parent}:{project.env['PATH']}"
+    )
+    project.job("a")
+    project.dag("JOB A a.sub")
+    project.submit(code=code)
+    assert len((project.path / "calls").read_text()) == calls
+    assert len(project.runs()) == (code == 0)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Any
 
-    from crabwrap.core.learn.knowledge import Knowledge, Sighting, Surroundings
+    from crabwrap.core.learn.knowledge import Knowledge, Row, Sighting, Surroundings
     from crabwrap.core.policy import Policy
 
 _MOST_RECENT = 1000
@@ -119,13 +119,23 @@ def outage_among(knowledge: Knowledge, times: Sequence[float | None]) -> dict[st
     return {}
 
 
+def _long_enough(pause: Row) -> float:
+    """With ten-hour jobs, waiting for a trial's success would idle the DAG for ten hours."""
+    return float(pause["lasted"] * 3 + 600)
+
+
+def jobs_wait_until(pause: Row, policy: Policy) -> float:
+    """Each trial moves this on. So jobs that no hook can reach any more start by themselves."""
+    ends = pause["since"] + policy.limits["park"]
+    return float(min(pause["next_trial"] + _long_enough(pause), ends))
+
+
 def take_trial(knowledge: Knowledge, policy: Policy, now: float, around: Surroundings) -> bool:
     """Whether one job may start now. Trials grow rarer as the pause goes on."""
     pause = knowledge.pause
     if not pause or now < pause["next_trial"]:
         return False
-    # With ten-hour jobs, waiting for a trial's success would idle the DAG for ten hours.
-    long_enough = pause["lasted"] * 3 + 600
+    long_enough = _long_enough(pause)
     if any(
         peer.failed is None and peer.started >= pause["since"] and peer.wall_s >= long_enough
         for peer in around.peers()

@@ -33,9 +33,7 @@ _LOG_HEAD, _LOG_TAIL = 2 * 2**20, 2**19
 
 
 def diagnose(outcome: Outcome, evidence: Evidence) -> Mapping[str, Any]:
-    # POST made the runner's folder itself, and it need not be under the node's directory.
-    returned = [evidence.dumps] if os.path.isabs(evidence.dumps or "") else []
-    search = Search([evidence.directory, *filter(None, returned)], evidence.since)
+    search = Search([evidence.directory, *evidence.roots], evidence.since)
     explicit = evidence.dumps and os.path.join(evidence.directory, evidence.dumps)
     dumps = search.first(explicit, evidence.logs)
     if not dumps:
