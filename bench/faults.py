@@ -29,7 +29,7 @@ fail() {{ echo "$1" >&2; exit 1; }}
 [ ! -e "$here/outage" ] || fail "cannot reach the conditions database"
 if [ "$kind" = hungry ]; then
     # With too little, it goes on until the pool has noticed, however busy this host is.
-    head -c 290M /dev/zero | tail | {{ head -c 1 >/dev/null; sleep $((memory < 300 ? 60 : 3)); }} &
+    dd if=/dev/zero bs=290M count=1 status=none | sleep $((memory < 300 ? 60 : 3)) &
 else
     sleep 3 &
 fi

@@ -86,6 +86,7 @@ class Additions(Record):
     schedd_releases: bool = False
     is_scout: bool = False
     is_trial: bool = False
+    is_behind: bool = False  # the first wave
 
     def lines(self) -> list[str]:
         return [
@@ -94,6 +95,7 @@ class Additions(Record):
             "MY.CrabwrapBarred = false",
             f"include ifexist : {self.learned_include}",
             *(["MY.CrabwrapTrial = 0"] if self.is_trial else []),
+            *(["MY.CrabwrapBehind = true"] if self.is_behind else []),
             *self._requests(),
             *self._placement(),
             *self._removal(),

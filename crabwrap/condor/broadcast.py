@@ -25,6 +25,8 @@ def barred_expression(knowledge: Knowledge, policy: Policy, paused_until: float 
     for end, names in sorted(by_end.items()):
         place = is_at(names["host"], names["site"], policy.pool["site_attribute"])
         parts.append(f"(({place}) && time() < {end})" if end else f"({place})")
+    if knowledge.head_start:
+        parts.append(f"(MY.CrabwrapBehind =?= true && time() < {round_up(knowledge.head_start)})")
     if paused_until:
         end = round_up(paused_until)
         parts.append(f"(time() < {end} && time() < (MY.CrabwrapTrial ?: {end}))")
@@ -52,7 +54,9 @@ def push_barred(dag_id: str, barred: str) -> None:
 def push_size(dag_id: str, policy: Policy, work: str, resource: str, amount: float) -> None:
     from crabwrap.condor.commands import edit_jobs
 
-    siblings = f"{_of_dag(dag_id)} && CrabwrapWork =?= {quoted(work)} && JobStatus == 1"
+    # A job counts as running while a vacating claim refuses it, and is then idle again.
+    unstarted = "(JobStatus == 1 || JobStatus == 2 && isUndefined(JobCurrentStartExecutingDate))"
+    siblings = f"{_of_dag(dag_id)} && CrabwrapWork =?= {quoted(work)} && {unstarted}"
     for request in (MEMORY, DISK, *runtime_requests(policy)):
         if request.resource == resource:
             name, value = request.attribute, round_up(amount / request.unit)

@@ -34,7 +34,7 @@ TABLES: dict[str, dict[str, Any]] = {
         "hold_grace": "auto",
     },
     "report": {"path": None, "required": False},
-    "quarantine": {"enabled": False, "nodes": 4, "duration": 3600, "sites": True},
+    "quarantine": {"enabled": False, "nodes": 4, "duration": 3600, "sites": True, "head_start": 15},
     "sizing": {"enabled": False, "nodes": 4, "share": 0.34},
     "hopeless": {"enabled": False, "nodes": 3, "max_retries": 0},
     "breaker": {"enabled": False, "action": "pause", "sample": 20, "share": 0.8, "trial": 15},

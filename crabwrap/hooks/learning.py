@@ -64,6 +64,8 @@ class Change:
     def _write_include(self) -> str:
         knowledge, pause = self.knowledge, self.knowledge.pause
         notice: dict[str, Any] = {"held_for": knowledge.held_for}
+        if knowledge.head_start:
+            notice["head_start"] = knowledge.head_start
         until = None
         if pause and self.policy.breaker["action"] == "pause":
             notice.update(since=pause["since"], next_trial=pause["next_trial"])
@@ -108,25 +110,33 @@ def earlier_failures(entries: Sequence[Mapping[str, Any]]) -> list[list[Any]]:
 
 
 def note_success(context: Context, state: NodeState, outcome: Outcome) -> None:
-    folder = context.folder
+    folder, policy = context.folder, context.policy
 
     def step() -> None:
         seen = sighting_of(outcome, None, time.time(), earlier_failures(state.history))
         with folder.lock("learned"):
             is_due = learned.add_success(folder, seen)
-        if is_due or "since" in learned.read_notice(folder):
-            with Change(folder, context.policy) as knowledge:
-                learn.tidy(knowledge, context.policy, time.time())
+        if is_due or learned.read_notice(folder).keys() & {"since", "head_start"}:
+            _note(folder, policy, lambda knowledge: learn.tidy(knowledge, policy, time.time()))
+
+    _carefully(folder, step)
+
+
+def _note(folder: Folder, policy: Policy, lesson: Callable[[Knowledge], None]) -> None:
+    def step() -> None:
+        with Change(folder, policy) as knowledge:
+            lesson(knowledge)
 
     _carefully(folder, step)
 
 
 def note_resubmit(folder: Folder, policy: Policy) -> None:
-    def step() -> None:
-        with Change(folder, policy) as knowledge:
-            learn.resubmitted(knowledge, time.time())
+    _note(folder, policy, lambda knowledge: learn.resubmitted(knowledge, time.time()))
 
-    _carefully(folder, step)
+
+def note_full_wave(context: Context) -> None:
+    policy, started = context.policy, context.run.started
+    _note(context.folder, policy, lambda known: learn.first_wave_is_full(known, policy, started))
 
 
 class Lesson:

@@ -7,6 +7,7 @@ import time
 
 from crabwrap.condor import dagman
 from crabwrap.condor.events import first_cluster
+from crabwrap.store.files import remove
 from crabwrap.store.run import Run, load_run, save_run, start_afresh
 
 TYPE_CHECKING = False
@@ -70,6 +71,7 @@ def _next_run(folder: Folder, policy: Policy, old: Run, caller: dagman.Caller) -
         return run  # it has recovered, and goes on with the old log
 
     run.number, run.started, run.chosen = old.number + 1, time.time(), False
+    remove(folder.starts_file)
     rescue = caller.dag and latest_rescue(caller.dag + "_multi" * run.numbered)
     if old.cluster and (
         caller.starts_over or not (rescue or (old.chosen and "-force" not in flags))

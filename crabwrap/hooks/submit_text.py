@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import time
+
 from crabwrap.condor.additions import DISK, MEMORY, Additions, runtime_requests
 from crabwrap.condor.dagfile import variables
 from crabwrap.condor.submit import literal
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.text import digest
 from crabwrap.store.learned import dag_id
+from crabwrap.store.run import count_start
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,6 +20,8 @@ if TYPE_CHECKING:
     from crabwrap.condor.submit import Description
     from crabwrap.hooks.context import Context
     from crabwrap.store.node import NodeState
+
+_FIRST_WAVE = 5  # times the nodes that a quarantine needs
 
 
 def our_lines(
@@ -43,6 +48,7 @@ def our_lines(
         schedd_releases=context.run.schedd_releases,
         is_scout=state.is_scout,
         is_trial=is_trial,
+        is_behind=not history.charges and _is_behind_first_wave(context, description),
     )
     if history.avoid_hosts or history.avoid_sites or history.allow_sites or history.deny_sites:
         from crabwrap.hooks.avoid import placement
@@ -64,6 +70,21 @@ def our_lines(
         if obstacle and not history.attempts:
             context.folder.log(f"{context.node} runs without the runner: {obstacle}")
     return lines
+
+
+def _is_behind_first_wave(context: Context, description: Description | None) -> bool:
+    quarantine = context.policy.quarantine
+    is_early = time.time() < context.run.started + quarantine["head_start"]
+    if not (quarantine["enabled"] and is_early and description):
+        return False
+    if (description.value("universe") or "").lower() in ("local", "scheduler", "grid"):
+        return False  # no host is chosen for these, and the schedd may not look again for minutes
+    behind = count_start(context.folder) - _FIRST_WAVE * quarantine["nodes"]
+    if behind == 1:
+        from crabwrap.hooks.learning import note_full_wave
+
+        note_full_wave(context)
+    return bool(behind > 0)
 
 
 def _work(context: Context, description: Description) -> str:

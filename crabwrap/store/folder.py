@@ -38,6 +38,7 @@ class Folder:
         self.graph_file = self.file("graph.json")
         self.policy_file = self.file("policy.json")
         self.run_file = self.file("run.json")
+        self.starts_file = self.file("starts")
         self.journal_file = self.file("successes.jsonl")
         self.learned_file = self.file("learned.json")
         self.learned_include = self.file("learned.inc")

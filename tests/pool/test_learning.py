@@ -1,6 +1,7 @@
 """What one node's failure teaches reaches the other nodes' jobs."""
 
 import json
+import time
 
 import pytest
 
@@ -93,3 +94,23 @@ def test_the_breaker_can_abort(project):
         "--set", "breaker.sample=8", "--set", "breaker.action=abort", "--", "-maxjobs", "4", code=1
     )
     assert 8 <= len(project.runs()) < 30
+
+
+def test_other_jobs_wait_for_one_of_the_first_wave_to_succeed(project):
+    project.job("a", "await go")
+    nodes(project, 14)
+    project.start("--set", "quarantine.nodes=2", "--set", "quarantine.head_start=1h")
+    project.until(lambda: project.status()["counts"]["idle"] == 4 and len(project.runs()) == 10)
+    time.sleep(5)  # several negotiation cycles
+    assert len(project.runs()) == 10
+    project.write("go", "")
+    assert project.finish() == 0
+
+
+def test_a_learned_size_reaches_siblings_that_are_idle(project):
+    submit = "requirements = $(ready:true) || TARGET.Memory > 0 && MY.RequestMemory > 128"
+    project.job("a", '[ "$MEMORY" -gt 200 ] || eat 150', submit)
+    project.dag('JOB A a.sub\nJOB B a.sub\nJOB Idle a.sub\nVARS Idle ready="false"')
+    project.start("--set", "sizing.nodes=2")
+    (ran,) = project.until(lambda: project.runs("Idle"), 60)
+    assert ran.memory > 200

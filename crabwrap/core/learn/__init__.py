@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 
 def succeeded(knowledge: Knowledge, seen: Sighting) -> None:
+    knowledge.last_success, knowledge.head_start = seen.time, None
     quarantine.note(knowledge, seen)
     sizing.note_success(knowledge, seen)
     hopeless.note_recovery(knowledge, seen)
@@ -64,6 +65,12 @@ def decided(
     """Learn from the decision. Returns whether its retry should go ahead of new nodes."""
     sizing.note_shortage(knowledge, policy, seen, decision, around)
     return hopeless.note_decision(knowledge, policy, seen, decision)
+
+
+def first_wave_is_full(knowledge: Knowledge, policy: Policy, run_started: float) -> None:
+    """A black hole eats every job that it can get in the seconds before a POST hears of it."""
+    if knowledge.last_success < int(run_started):
+        knowledge.head_start = run_started + policy.quarantine["head_start"]
 
 
 def tidy(knowledge: Knowledge, policy: Policy, now: float) -> None:

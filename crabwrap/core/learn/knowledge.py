@@ -35,6 +35,8 @@ class Knowledge(Record):
     pause: Row | None = None
     outage: list[float] | None = None  # the last one's start and end
     breaker_spent: bool = False
+    last_success: float = 0
+    head_start: float | None = None  # until when the jobs behind the first wave wait
     held_for: Sequence[str] = ()  # the resources that this pool is known to enforce
     folded: Sequence[Any] = (0, "")  # the length and digest of the journal that this includes
 
