@@ -95,13 +95,14 @@ def _section(heading: str, lines: list[Text]) -> list[Text]:
 
 
 def _groups(top: Status, state: str) -> list[_Group]:
-    groups: dict[tuple[int, str], _Group] = {}
+    groups: dict[tuple[object, ...], _Group] = {}
     for status in top.with_inner():
         for node in status.nodes.values():
             if node.state == state and node.name not in status.inner:
                 title = _about(node)
-                general = re.sub(r"\S*\d\S*", "#", title.partition(": ")[2].replace(node.name, "#"))
-                key = (id(status), title.partition(": ")[0] + general)
+                what, _, line = title.partition(": ")
+                words = re.split(r"""[\s'":,;()]+""", re.sub(r"\S*\d\S*", "#", line))
+                key = (id(status), what, *("#" if word == node.name else word for word in words))
                 if key not in groups:
                     groups[key] = _Group(status, title)
                 groups[key].nodes.append(node)
@@ -135,10 +136,8 @@ def _group_lines(top: Status, state: str, groups: list[_Group]) -> Iterator[Text
                 who += f"; {until} {clock(first.not_before)}. {first.reason}"
         else:
             blocked = [name for name in status.graph.below(names) if name in status.nodes]
-            who += (
-                f"; {'blocks' if len(names) == 1 else 'they block'} {some(sorted(blocked))}"
-                * bool(blocked)
-            )
+            if blocked:
+                who += f"; {'blocks' if len(names) == 1 else 'they block'} {some(sorted(blocked))}"
         yield text(f"    {who}"[: 2 * _WIDTH], "dim")
     rest = groups[most:]
     if rest:

@@ -80,3 +80,12 @@ def test_a_dag_that_dagman_refuses_says_why(project):
     project.job("a")
     project.dag("JOB Child a.sub")
     assert "reserved word" in project.submit(code=1).stdout
+
+
+def test_a_nodes_own_name_in_its_error_does_not_split_a_group(project):
+    dag = Offline(project.path, "JOB A a.sub\nJOB B a.sub\n", policy={})
+    for node in "AB":
+        assert dag.pre(node) == 0
+        project.write("a.err", f"AssertionError: Bad sample '{node}'")
+        dag.post(dag.run_job(1, node), 1, node)
+    assert "2 x exit 1: AssertionError" in project.crabwrap("status", "my.dag").stdout
