@@ -110,7 +110,7 @@ class Simulation:
             decision = decide(self.policy, node.history, outcome)
             is_scout = learn.decided(knowledge, self.policy, seen, decision, self.around)
             node.history = node.history.after(outcome, decision)
-            node.earlier.append([seen.signature, decision.rule, host, "exit"])
+            node.earlier.append([seen.signature, decision.rule, host, length, "exit"])
             if decision.action == "retry":
                 (self.queue.appendleft if is_scout else self.queue.append)(node)
         else:
@@ -135,7 +135,7 @@ class Simulation:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--nodes", type=int, nargs="+", default=[50_000, 100_000, 400_000])
+    parser.add_argument("--nodes", type=int, nargs="+", default=[100_000, 300_000])
     parser.add_argument("--hosts", type=int, default=5000)
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()

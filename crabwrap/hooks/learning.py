@@ -9,6 +9,7 @@ from crabwrap.core import learn
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.learn import breaker
 from crabwrap.core.learn.knowledge import sighting_of
+from crabwrap.core.outcome import Outcome
 from crabwrap.hooks.surroundings import surroundings
 from crabwrap.store import learned
 
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
 
     from crabwrap.core.decision import Decision
     from crabwrap.core.learn.knowledge import Knowledge
-    from crabwrap.core.outcome import Outcome
     from crabwrap.core.policy import Policy
     from crabwrap.hooks.context import Context
     from crabwrap.store.folder import Folder
@@ -104,8 +104,11 @@ def earlier_failures(entries: Sequence[Mapping[str, Any]]) -> list[list[Any]]:
         if "resubmit" in entry:
             earlier = []
         elif entry["decision"].get("cause"):
-            decision, host = entry["decision"], entry["outcome"].get("host")
-            earlier.append([entry.get("signature"), decision.get("rule"), host, decision["cause"]])
+            decision, outcome = entry["decision"], Outcome.restore(entry["outcome"])
+            where = [outcome.host, outcome.wall_s or 0]
+            earlier.append(
+                [entry.get("signature"), decision.get("rule"), *where, decision["cause"]]
+            )
     return earlier[-20:]
 
 

@@ -37,7 +37,7 @@ class Dag:
         learn.decided(self.knowledge, self.policy, seen, decision, self.around)
         self.nodes[node] = (
             history.after(outcome, decision),
-            [*earlier, [seen.signature, rule, host, outcome.cause]],
+            [*earlier, [seen.signature, rule, host, wall_s, outcome.cause]],
         )
         return decision
 
@@ -61,6 +61,16 @@ def test_a_black_hole_is_caught_before_any_job_has_succeeded():
     assert [d.free for d in decisions] == [None, None, None, "host"]
     later = dag.ends(exited(2), "b", node="n0")
     assert later.refunded == [0] and later.retries == 1 and "given back" in later.reason
+
+
+def test_a_black_hole_that_only_gets_retries_is_caught_by_its_speed():
+    dag = Dag()
+    for node, host in zip("pqrs", "bcde"):
+        dag.ends(exited(1), host, node=node, wall_s=3000)
+    dag.succeed(20, "bcde")
+    for node in "pqrs":
+        dag.ends(exited(1), "a", node=node, wall_s=1)
+    assert dag.barred == ["a"]
 
 
 def test_one_node_is_one_witness_and_a_bug_blames_nobody():

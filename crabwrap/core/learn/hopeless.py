@@ -58,7 +58,7 @@ def note_decision(knowledge: Knowledge, policy: Policy, seen: Sighting, decision
 
 
 def note_recovery(knowledge: Knowledge, seen: Sighting) -> None:
-    for signature, rule, host, _ in seen.earlier:
+    for signature, rule, host, *_ in seen.earlier:
         failure = knowledge.failures.get(f"{rule} {signature}")
         if failure and host not in knowledge.barred["host"]:
             failure["recovered"] += 1

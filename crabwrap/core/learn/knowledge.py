@@ -86,7 +86,7 @@ class Sighting(Record):
     proof: Sequence[str] = ()  # hosts that a probe found bad
     requests: Mapping[str, float] = {}
     reruns: Sequence[Sequence[Any]] = ()  # host, site and seconds of its failed runs in the queue
-    # The node's earlier failures since its last resubmit: signature, rule, host, cause.
+    # The node's earlier failures since its last resubmit: signature, rule, host, wall_s, cause.
     earlier: Sequence[Sequence[Any]] = ()
 
 

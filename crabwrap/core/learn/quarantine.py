@@ -36,14 +36,22 @@ def note(knowledge: Knowledge, seen: Sighting) -> None:
         return
     mark: Any = seen.work if seen.cause is None else None
     if seen.blameable:
-        alike = [host for signature, _, host, _ in seen.earlier if signature == seen.signature]
-        elsewhere = [host for host in alike if host != seen.host]
+        # Failing far faster than it did elsewhere is another failure, though it says the same.
+        elsewhere = [
+            host
+            for signature, _, host, wall, _ in seen.earlier
+            if signature == seen.signature and host != seen.host and wall < _far_longer(seen.wall_s)
+        ]
         if not elsewhere:
             mark = [seen.work, seen.signature, node, seen.host, seen.wall_s, seen.time]
         elif not knowledge.is_barred(seen.host, seen.site):
             for host in elsewhere:
                 _exonerate(knowledge, host, node)
     _mark(knowledge, seen.host, seen.site, mark, seen.cause is not None)
+
+
+def _far_longer(wall_s: float) -> float:
+    return 5 * wall_s + 10
 
 
 def _mark(knowledge: Knowledge, host: str, site: str | None, mark: Any, failed: bool) -> None:
@@ -138,7 +146,7 @@ def _rate_elsewhere(
     walls: Sequence[float],
 ) -> float:
     """With no evidence from elsewhere this is 1, and nothing can be blamed."""
-    lasted, far_longer = median(walls), 5 * max(walls) + 10  # such a failure is of another kind
+    lasted, far_longer = median(walls), _far_longer(max(walls))  # such a failure is of another kind
     results: dict[str, list[bool]] = {}
     for host, place in reversed(knowledge.places["host"].items()):
         if len(results) == _HOSTS_COMPARED:
