@@ -3,11 +3,10 @@
 import json
 from pathlib import Path
 
-from click.testing import CliRunner
+from invoke import invoke
 
 from crabwrap import Outcome, load_policy
 from crabwrap.analysis.replay import Replayer
-from crabwrap.cli.main import cli
 from crabwrap.store.files import write_json
 from crabwrap.store.folder import Folder
 from crabwrap.store.node import NodeState, save_node
@@ -16,11 +15,7 @@ HOSTILE = "\x1b[2J\x1b]0;title\x07[bold red]rich[/] <script>window.owned=1</scri
 
 
 def crabwrap(*words, stdin=None, code=0, env=None):
-    try:
-        runner = CliRunner(mix_stderr=False)
-    except TypeError:  # click 8.2 always keeps them apart
-        runner = CliRunner()
-    result = runner.invoke(cli, list(map(str, words)), stdin, env=env, catch_exceptions=False)
+    result = invoke(words, input=stdin, env=env)
     assert result.exit_code == code, result.stderr
     return result
 

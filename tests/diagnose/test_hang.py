@@ -8,10 +8,9 @@ import sys
 import time
 
 import pytest
-from click.testing import CliRunner
 from diagnose.made_dumps import write_hang
+from invoke import invoke
 
-from crabwrap.cli.main import cli
 from crabwrap.core.outcome import Outcome
 from crabwrap.diagnose.evidence import Evidence
 from crabwrap.diagnose.hang import diagnose
@@ -36,7 +35,7 @@ def findings(node, text="", log="logs/today/job.out", host="first-host", **more)
 
 
 def hang(*arguments):
-    return CliRunner().invoke(cli, ["hang", *map(str, arguments)], catch_exceptions=False)
+    return invoke(["hang", *arguments])
 
 
 def ranks(*arguments):
