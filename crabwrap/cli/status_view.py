@@ -12,7 +12,7 @@ from crabwrap.analysis.standing import NodeStatus, Status
 from crabwrap.cli.terminal import clock, command_line, short_path, text
 from crabwrap.core.learn.hopeless import is_hopeless
 from crabwrap.core.text import counted, some
-from crabwrap.core.units import round_up, show_size, show_time
+from crabwrap.core.units import round_up, show_amount
 
 _MOST_GROUPS = 6
 _MOST_LINES = 3  # in each other section
@@ -115,9 +115,7 @@ def _about(node: NodeStatus) -> str:
         return f"{node.state}: {node.reason}" if node.state == "held" else node.reason
     what = _SHORTAGES.get(failure.cause) or f"{failure.cause} {failure.code or ''}".strip()
     if failure.amount:
-        return (
-            f"{what} at {(show_time if failure.cause == 'runtime' else show_size)(failure.amount)}"
-        )
+        return f"{what} at {show_amount(failure.cause, failure.amount)}"
     return f"{what}: {failure.line}" if failure.line else what
 
 
@@ -157,10 +155,7 @@ def _learned(top: Status) -> Iterator[str]:
                 until = f"in quarantine until {clock(bar['until'])}" if bar["until"] else "out"
                 yield f"The {kind} {name} is {until}: {bar['why']}"[: 2 * _WIDTH]
         for sizes in knowledge.sizes.values():
-            amounts = [
-                f"{(show_time if r == 'runtime' else show_size)(n)} of {r}"
-                for r, n in sizes.items()
-            ]
+            amounts = [f"{show_amount(r, n)} of {r}" for r, n in sizes.items()]
             yield f"Nodes start with {' and '.join(amounts)}, which their siblings needed."
         for failure in knowledge.failures.values():
             if status.policy.hopeless["enabled"] and is_hopeless(failure, status.policy):

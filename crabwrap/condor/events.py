@@ -299,10 +299,10 @@ def raw_events(path: str) -> Iterator[bytes]:
             yield from whole
 
 
-def first_cluster(path: str) -> int | None:
-    """Of the first real job. NOOP and skipped nodes are cluster 0."""
+def begins_before(path: str, cluster: int) -> bool:
+    """Whether the log's first real job is older. NOOP and skipped nodes are cluster 0."""
     for data in raw_events(path):
         event = parse_event(data)
         if event and event.cluster > 0:
-            return event.cluster
-    return None
+            return event.cluster < cluster
+    return False

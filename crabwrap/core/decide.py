@@ -10,7 +10,7 @@ from crabwrap.core.cause import OUT_OF_PATIENCE, RESOURCES, cause_of, is_blamele
 from crabwrap.core.decision import Decision
 from crabwrap.core.policy import BACKSTOP, Rule
 from crabwrap.core.text import counted, digest
-from crabwrap.core.units import round_up, show_size, show_time
+from crabwrap.core.units import round_up, show_amount, show_time
 from crabwrap.core.wording import what_happened
 
 TYPE_CHECKING = False
@@ -207,16 +207,12 @@ def _rule_budget(policy: Policy, rule: Rule, outcome: Outcome) -> tuple[int, str
     return budget, f"Rule {rule.name}"
 
 
-def _show(resource: str, amount: float) -> str:
-    return show_time(amount) if resource == "runtime" else show_size(amount)
-
-
 def _at_limit(policy: Policy, rule: Rule, decision: Decision) -> str | None:
     for resource, field, _ in RESOURCES:
         if decision.cause == resource and getattr(rule, f"{resource}_factor") > 1:
             limit = policy.limits[resource]
             if (getattr(decision, field) or 0) >= limit:
-                return f"It cannot get more: limits.{resource} is {_show(resource, limit)}."
+                return f"It cannot get more: limits.{resource} is {show_amount(resource, limit)}."
     return None
 
 
@@ -233,7 +229,7 @@ def _grow(policy: Policy, rule: Rule, outcome: Outcome, decision: Decision) -> l
             if amount > requested:
                 setattr(decision, field, amount)
                 decision.grown = [*decision.grown, resource]
-                changes.append(f"with {_show(resource, amount)} of {resource}")
+                changes.append(f"with {show_amount(resource, amount)} of {resource}")
     return changes
 
 

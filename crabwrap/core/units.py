@@ -72,3 +72,7 @@ def show_time(length: float) -> str:
             parts.append(f"{rest // scale}{unit}")
             rest %= scale
     return "".join(parts[:2])
+
+
+def show_amount(resource: str, amount: float) -> str:
+    return show_time(amount) if resource == "runtime" else show_size(amount)

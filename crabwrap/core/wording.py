@@ -6,7 +6,7 @@ import re
 
 from crabwrap.core.cause import RESOURCES
 from crabwrap.core.text import last_line
-from crabwrap.core.units import show_size, show_time
+from crabwrap.core.units import show_amount
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -47,10 +47,9 @@ def what_happened(outcome: Outcome, cause: str) -> str:
 
 
 def _shortage(outcome: Outcome, cause: str) -> str:
-    show = show_time if cause == "runtime" else show_size
     request, use = next(fields for resource, *fields in RESOURCES if resource == cause)
     figures = [
-        f"{verb} {show(getattr(outcome, field))}"
+        f"{verb} {show_amount(cause, getattr(outcome, field))}"
         for verb, field in (("asked for", request), ("used", use))
         if getattr(outcome, field)
     ]

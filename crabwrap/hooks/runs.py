@@ -6,7 +6,7 @@ import os
 import time
 
 from crabwrap.condor import dagman
-from crabwrap.condor.events import first_cluster
+from crabwrap.condor.events import begins_before
 from crabwrap.store.files import remove
 from crabwrap.store.run import Run, load_run, save_run, start_afresh
 
@@ -62,12 +62,7 @@ def _next_run(folder: Folder, policy: Policy, old: Run, caller: dagman.Caller) -
         run.top_cluster = top.cluster if top else None
         is_resubmit = run.top_cluster != old.top_cluster
         run.stale = _stale(wrapping)
-    if (
-        old.cluster
-        and log
-        and os.path.exists(log)
-        and (first_cluster(log) or 2**63) < caller.cluster
-    ):
+    if old.cluster and log and os.path.exists(log) and begins_before(log, caller.cluster):
         return run  # it has recovered, and goes on with the old log
 
     run.number, run.started, run.chosen = old.number + 1, time.time(), False

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from crabwrap.condor.dagman import latest_dagman
-from crabwrap.condor.events import Ended, first_cluster, jobs_by_node
+from crabwrap.condor.events import Ended, begins_before, jobs_by_node
 from crabwrap.hooks import trouble
 from crabwrap.hooks.conclude import settle_jobs
 from crabwrap.hooks.context import Context
@@ -68,8 +68,4 @@ def _is_intact(log: str, dag: str | None, cluster: int | None) -> bool:
     if not os.path.exists(log):
         return False
     latest = latest_dagman(dag) if dag else None
-    return (
-        latest is None
-        or latest.cluster == cluster
-        or (first_cluster(log) or 2**63) < latest.cluster
-    )
+    return latest is None or latest.cluster == cluster or begins_before(log, latest.cluster)
