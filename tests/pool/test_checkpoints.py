@@ -29,8 +29,9 @@ def starts(project, node, proc=0):
 
 def test_a_job_that_outgrows_its_memory_returns_its_log_and_resumes(project):
     # Step 4 creeps up to 180 MB, in a pool that holds a job at 128.
+    # Slowly, since on a busy host the runner may look only once a second.
     body = """
-        creep() { for _ in $(seq 20); do head -c 9M /dev/zero; sleep 0.2; done; }
+        creep() { for _ in $(seq 90); do head -c 2M /dev/zero; sleep 0.2; done; }
         for step in $(seq $((STEP + 1)) 6); do
             echo "working on step $step"
             [ $step != 4 ] || creep | tail | wc
