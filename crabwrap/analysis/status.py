@@ -19,11 +19,11 @@ from crabwrap.core.wording import error_line, missing_file
 from crabwrap.launch.dagman import dagman_of
 from crabwrap.launch.graph import Graph
 from crabwrap.launch.paths import Paths
-from crabwrap.launch.wrap import wrapping_of
 from crabwrap.store.learned import load_knowledge
 from crabwrap.store.node import NodeState, all_nodes
 from crabwrap.store.policy_cache import policy_in_force
 from crabwrap.store.run import Run, load_run
+from crabwrap.store.wrapping import load_wrapping
 
 
 def status_of(paths: Paths, ask: bool = True, above: Sequence[str] = ()) -> Status:
@@ -37,7 +37,7 @@ def status_of(paths: Paths, ask: bool = True, above: Sequence[str] = ()) -> Stat
     learn.tidy(knowledge, policy, time.time())
     nodes = {name: NodeStatus(name) for name in graph.names}
     status = Status(
-        paths, dagman, policy, graph, knowledge, nodes, list(wrapping_of(paths).get("warnings", ()))
+        paths, dagman, policy, graph, knowledge, nodes, list(load_wrapping(folder).warnings)
     )
     if mistake:
         status.warnings.append(
@@ -70,11 +70,13 @@ def status_of(paths: Paths, ask: bool = True, above: Sequence[str] = ()) -> Stat
 def _graph(paths: Paths) -> Graph:
     stored = paths.folder.read(paths.folder.graph_file, mend=False)
     if stored:
-        return Graph(**{name: stored[name] for name in ("names", "edges", "plain", "subdags")})
+        home = load_wrapping(paths.folder).home
+        subdags = {name: paths.folder.moved(path, home) for name, path in stored["subdags"].items()}
+        return Graph(stored["names"], stored["edges"], stored["plain"], subdags)
     if not os.path.isfile(paths.source):
         return Graph()
     dag = read_dag(
-        paths.source, wrapping_of(paths).get("directory") or os.path.dirname(paths.source)
+        paths.source, load_wrapping(paths.folder).directory or os.path.dirname(paths.source)
     )
     hooked = {node.name for node in dag.nodes if os.path.exists(paths.folder.node_file(node.name))}
     return Graph.of(dag, hooked, {})

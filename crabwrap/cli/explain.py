@@ -13,12 +13,12 @@ from rich.text import Text
 
 from crabwrap.cli import attempts
 from crabwrap.cli.options import DAG
-from crabwrap.cli.terminal import clock, command_line, console, text
+from crabwrap.cli.terminal import clock, console, text
 from crabwrap.condor.dag import read_dag
 from crabwrap.core.decision import Decision
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.outcome import Outcome, Resubmit
-from crabwrap.core.text import counted, nearest
+from crabwrap.core.text import command_line, counted, nearest
 from crabwrap.core.units import show_time
 from crabwrap.launch.paths import Paths, locate
 from crabwrap.store.node import NodeState, checked_node

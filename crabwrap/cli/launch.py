@@ -8,9 +8,10 @@ from collections.abc import Sequence
 import click
 
 from crabwrap.cli.options import DAG, policy_option, set_option
-from crabwrap.cli.terminal import command_line, say, short_path, warn
+from crabwrap.cli.terminal import say, short_path, warn
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.policy import Policy
+from crabwrap.core.text import command_line
 from crabwrap.launch.paths import Paths
 from crabwrap.launch.wrap import Wrapper, choose_policy, guess_directory, locate_to_wrap
 
@@ -66,6 +67,8 @@ def submit_command(
       crabwrap submit my.dag -- -force     # start afresh
     """
     from crabwrap.analysis.status import status_of
+    from crabwrap.condor.rescue import latest_rescue
+    from crabwrap.launch.progress import is_discarded, refuse_if_discarded
     from crabwrap.launch.submit import check_setup, has_flag, refuse_if_running
 
     paths = locate_to_wrap(dag)
@@ -78,6 +81,11 @@ def submit_command(
     last = refuse_if_running(paths)
     if not paths.by_hand:
         wrap_aloud(paths, chosen, os.getcwd(), has_flag(flags, "usedagdir", 3))
+    if not has_flag(flags, "force", 1) and is_discarded(paths):
+        if latest_rescue(paths.wrapped):
+            refuse_if_discarded(paths, paths)
+        say(f"The rescue file is gone, so {dag} starts over.")
+        flags = [*flags, "-force"]
     if (
         last.state != "none"
         and not has_flag(flags, "force", 1)

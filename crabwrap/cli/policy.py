@@ -5,10 +5,10 @@ from __future__ import annotations
 import click
 
 from crabwrap.cli.options import set_option
-from crabwrap.cli.terminal import command_line, say, warn
+from crabwrap.cli.terminal import say, warn
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.lint import warnings_about
-from crabwrap.core.text import counted, did_you_mean, printable
+from crabwrap.core.text import command_line, counted, did_you_mean, printable
 from crabwrap.store.policy_file import load_policy, shipped_names
 from crabwrap.store.policy_schema import SHIPPED
 

@@ -15,17 +15,19 @@ from crabwrap.analysis.status import status_of
 from crabwrap.cli.launch import finish, start, wait_option, wrap_aloud
 from crabwrap.cli.options import DAG, policy_option, set_option
 from crabwrap.cli.status import follow
-from crabwrap.cli.terminal import command_line, say, short_path
+from crabwrap.cli.terminal import say, short_path
 from crabwrap.core import units
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.outcome import CAUSES, Resubmit
-from crabwrap.core.text import counted, nearest, some
+from crabwrap.core.text import command_line, counted, nearest, some
 from crabwrap.launch.dagman import dagman_of
 from crabwrap.launch.leftovers import settle_leftovers
 from crabwrap.launch.paths import Paths, locate
+from crabwrap.launch.progress import refuse_if_discarded
 from crabwrap.launch.resubmit import choose_for_next_run, record_resubmit
 from crabwrap.launch.submit import check_setup
-from crabwrap.launch.wrap import choose_policy, wrapping_of
+from crabwrap.launch.wrap import choose_policy, guess_directory
+from crabwrap.store.wrapping import Wrapping, load_wrapping
 
 
 def _amount(read: Callable[[str], float]) -> Callable[[Any, Any, str | None], int | None]:
@@ -118,6 +120,8 @@ def resubmit_command(
         )
     if not record_only:
         check_setup(())
+        for one in (paths, *paths.inner()):
+            refuse_if_discarded(paths, one)
     status = _prepared(paths, policy, settings)
     is_alive = status.dagman.is_alive
     chosen = _chosen(status, names, cause)
@@ -141,22 +145,22 @@ def resubmit_command(
         say(f"{dag} has succeeded, so there is nothing to resubmit.")
         return
     if not record_only and not dagman_of(paths, patient=True).is_alive and (again or not is_alive):
-        wrapping = wrapping_of(paths)
-        start(paths, wrapping.get("flags", ()), _directory(paths, wrapping))
+        wrapping = load_wrapping(paths.folder)
+        start(paths, wrapping.flags, _directory(paths, wrapping))
     if wait:
         finish(paths)
 
 
-def _directory(paths: Paths, wrapping: dict[str, Any]) -> str:
-    """Where the DAG was last submitted from, unless it has moved since."""
-    directory = wrapping.get("submitted_from") or wrapping.get("directory")
-    is_there = directory and wrapping.get("source") == paths.source and os.path.isdir(directory)
-    return str(directory) if is_there else os.path.dirname(paths.source)
+def _directory(paths: Paths, wrapping: Wrapping) -> str:
+    """Where the DAG was last submitted from, or that place's copy."""
+    directory = wrapping.submitted_from or wrapping.directory
+    is_there = directory and os.path.isdir(directory)
+    return str(directory) if is_there else guess_directory(paths, paths.by_hand)
 
 
 def _prepared(paths: Paths, policy: str | None, settings: Sequence[str]) -> Status:
     """Wrap again, and settle what the last run left."""
-    before, wrapping = status_of(paths), wrapping_of(paths)
+    before, wrapping = status_of(paths), load_wrapping(paths.folder)
     if before.state == "pending" and not any(
         node.state != "pending" or node.resubmitted for node in before.nodes.values()
     ):
@@ -164,7 +168,7 @@ def _prepared(paths: Paths, policy: str | None, settings: Sequence[str]) -> Stat
         raise CrabwrapError(f"{paths.source} has not run yet. Start it with: {cure}")
     chosen = choose_policy(paths, policy, settings, lenient=before.dagman.is_alive)
     if not paths.by_hand:
-        wrap_aloud(paths, chosen, _directory(paths, wrapping), wrapping.get("usedagdir", False))
+        wrap_aloud(paths, chosen, _directory(paths, wrapping), wrapping.usedagdir)
     if not before.dagman.is_alive:
         for each in (paths, *paths.inner()):
             settle_leftovers(each.folder)

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from rich.text import Text
 
 from crabwrap.analysis.standing import NodeStatus, Status
-from crabwrap.cli.terminal import clock, command_line, short_path, text
+from crabwrap.cli.terminal import clock, short_path, text
 from crabwrap.core.learn.hopeless import is_hopeless
-from crabwrap.core.text import counted, some
+from crabwrap.core.text import command_line, counted, some
 from crabwrap.core.units import round_up, show_amount
 
 _MOST_GROUPS = 6

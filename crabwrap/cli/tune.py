@@ -16,10 +16,10 @@ from crabwrap.analysis.tune import MIN_NODES, Proposal, propose
 from crabwrap.cli.history import sources_argument
 from crabwrap.cli.options import policy_option, set_option
 from crabwrap.cli.policy import write_new_policy
-from crabwrap.cli.terminal import command_line, say, warn
+from crabwrap.cli.terminal import say, warn
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.policy import Policy, Rule
-from crabwrap.core.text import counted, printable
+from crabwrap.core.text import command_line, counted, printable
 from crabwrap.core.units import seconds, show_time
 
 _MOST_KINDS = 40

@@ -42,6 +42,21 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
     return f"Did you mean {close}?" if close else f"Choose from: {some(listed, 30)}."
 
 
+def command_line(*words: str) -> str:
+    """A command that works as pasted, whatever is in the words."""
+    return " ".join(map(_shell_word, words))
+
+
+def _shell_word(word: str) -> str:
+    import shlex
+
+    if word.isprintable():
+        return shlex.quote(word)
+    return (
+        "$'" + "".join(f"\\x{byte:02x}" for byte in word.encode("utf-8", "surrogateescape")) + "'"
+    )
+
+
 def digest(text: str, length: int = 8) -> str:
     """A short stable name for a text, of at most 16 characters. hashlib would load OpenSSL."""
     from zlib import crc32

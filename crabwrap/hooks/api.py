@@ -6,6 +6,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+from crabwrap.condor import dagman
 from crabwrap.core.decision import Decision
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.outcome import Outcome, read_line
@@ -77,7 +78,7 @@ def _context(state: str | os.PathLike[str], node: str, given: PolicyLike | None)
     folder.create()
     origin, settings = (None, ()) if given is None else as_origin(given)
     policy, _ = policy_in_force(folder, origin, settings)
-    run = current_run(folder, policy)
+    run = current_run(folder, policy, dagman.caller())
     name = node.partition(".")[2] if run.numbered else node
     return Context(
         folder=folder, policy=policy, run=run, node=name, dag_node=node, directory=os.getcwd()

@@ -54,6 +54,8 @@ class Context(Record):
         """For settling an attempt that another hook began."""
         kept = ("dag_node", "directory", "plan", "submit", "macros")
         values = {name: pending[name] for name in kept if name in pending}
+        home = pending.get("home") or self.run.home
+        values["directory"] = self.folder.moved(values["directory"], home)
         return Context(
             folder=self.folder, policy=self.policy, run=self.run, node=self.node, **values
         )

@@ -6,10 +6,11 @@ import os
 import sys
 
 from crabwrap import __version__
+from crabwrap.condor import dagman
 from crabwrap.core.decision import DEFER, FAIL, GO_ON
 from crabwrap.hooks import trouble
 from crabwrap.hooks.context import Context
-from crabwrap.hooks.runs import current_run
+from crabwrap.hooks.runs import copy_that_calls, current_run
 from crabwrap.store.folder import Folder
 from crabwrap.store.policy_cache import policy_in_force
 
@@ -50,9 +51,15 @@ def run_hook(hook: str, arguments: Sequence[str]) -> tuple[int, str | None]:
 
     folder, node, policy = Folder(_state_path(options)), options["node"], None
     try:
+        caller = dagman.caller()
+        copy = "plan" in options and copy_that_calls(folder, caller)
+        if copy:
+            said = f"{node} fails: the DAG was wrapped in another folder. Use: crabwrap resubmit"
+            Folder(copy).log(said)
+            return FAIL, said
         folder.create()
         policy, _ = policy_in_force(folder, _origin(options.get("policy")))
-        run = current_run(folder, policy)
+        run = current_run(folder, policy, caller)
         context = Context(
             folder=folder,
             policy=policy,

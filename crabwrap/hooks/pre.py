@@ -114,6 +114,7 @@ def _start(context: Context, state: NodeState) -> Preparation:
     write_text(path, text, sync=False)  # after a crash, DAGMan runs PRE again before it submits
     pending.update(
         time=os.stat(path).st_mtime,  # by the clock that will date the job's own files
+        home=folder.path,
         run=run.number,
         dagman=run.cluster,
         offset=os.stat(run.log).st_size if run.log and os.path.exists(run.log) else 0,

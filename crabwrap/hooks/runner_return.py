@@ -51,7 +51,9 @@ class Work:
             # A name of its own keeps apart two DAGs with like nodes, and a run from a `-force`.
             if os.path.dirname(self._shared_root() or "") != directory:
                 name = f"{job.key}.{digest(self.folder + job.token, 12)}"
-                write_object(self._shared_file, {"root": os.path.join(directory, name)})
+                write_object(
+                    self._shared_file, {"root": os.path.join(directory, name), "home": self.folder}
+                )
         else:
             remove(self._shared_file)
         self.find_shelf()
@@ -63,9 +65,12 @@ class Work:
 
     def _shared_root(self) -> str | None:
         try:
-            root = str(read_object(self._shared_file, CHUNK).get("root"))
+            noted = read_object(self._shared_file, CHUNK)
         except (Fault, FileNotFoundError):
             return None
+        root, home = str(noted.get("root")), str(noted.get("home", self.folder))
+        if os.path.isdir(home) and not os.path.samefile(home, self.folder):
+            return None  # the DAG was copied, and these checkpoints are the original's
         # This folder is removed in the end, so it has to be one that we named.
         name, _, mark = os.path.basename(root).rpartition(".")
         return root if name == self._job.key and len(mark) == 12 else None

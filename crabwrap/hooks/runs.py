@@ -14,10 +14,22 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from crabwrap.core.policy import Policy
     from crabwrap.store.folder import Folder
+    from crabwrap.store.wrapping import Wrapping
 
 
-def current_run(folder: Folder, policy: Policy) -> Run:
-    caller, run = dagman.caller(), load_run(folder)
+def copy_that_calls(folder: Folder, caller: dagman.Caller | None) -> str | None:
+    """A wrapped file names its state folder, so a copy of it calls the original's hooks.
+
+    Returns the copy's own state folder, if the DAGMan that calls runs such a copy.
+    """
+    twin = (
+        caller and caller.dag and caller.arguments.count("-dag") < 2 and folder.beside(caller.dag)
+    )
+    return twin if twin and folder.has_left(twin) and os.path.isdir(twin) else None
+
+
+def current_run(folder: Folder, policy: Policy, caller: dagman.Caller | None) -> Run:
+    run = load_run(folder)
     if caller is None or _is_of(run, caller):
         return run
     with folder.lock("run"):
@@ -36,6 +48,7 @@ def _next_run(folder: Folder, policy: Policy, old: Run, caller: dagman.Caller) -
     from crabwrap.condor.commands import settings
     from crabwrap.condor.rescue import latest_rescue
     from crabwrap.hooks.learning import note_resubmit
+    from crabwrap.store.wrapping import load_wrapping
 
     log, flags = dagman.node_log(caller.dag, caller.out), caller.arguments
     always_post = dagman.said_last(caller.out, "DAGMAN_ALWAYS_RUN_POST setting: ").startswith(
@@ -56,9 +69,9 @@ def _next_run(folder: Folder, policy: Policy, old: Run, caller: dagman.Caller) -
         stale=None,
     )
     is_resubmit = True
-    wrapping = folder.read(folder.dag_file) or {}
-    if caller.is_inner and wrapping.get("top"):
-        top = dagman.latest_dagman(wrapping["top"])
+    wrapping = load_wrapping(folder)
+    if caller.is_inner and wrapping.top:
+        top = dagman.latest_dagman(wrapping.top)
         run.top_cluster = top.cluster if top else None
         is_resubmit = run.top_cluster != old.top_cluster
         run.stale = _stale(wrapping)
@@ -78,12 +91,12 @@ def _next_run(folder: Folder, policy: Policy, old: Run, caller: dagman.Caller) -
     return run
 
 
-def _stale(wrapping: dict[str, str]) -> str | None:
+def _stale(wrapping: Wrapping) -> str | None:
     """DAGMan has read our copy of a sub-DAG. An earlier node may have rewritten the original."""
     from crabwrap.condor.submit import read_source
     from crabwrap.core.text import digest
 
-    source = wrapping["source"]
-    if not os.path.exists(source) or digest(read_source(source, 2**31), 16) == wrapping["digest"]:
+    source = wrapping.source
+    if not os.path.exists(source) or digest(read_source(source, 2**31), 16) == wrapping.digest:
         return None
     return f"{source} has changed since it was wrapped. Resubmit the top DAG, which wraps it again."

@@ -9,7 +9,9 @@ from dataclasses import dataclass
 
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.text import nearest
-from crabwrap.store.folder import SUFFIX, Folder
+from crabwrap.store.folder import SUFFIX, Folder, wrapped_name
+from crabwrap.store.run import load_run
+from crabwrap.store.wrapping import load_wrapping
 
 HEADER = "# Written by crabwrap, which will overwrite it. Edit this file instead: "
 _SEARCHED_BYTES = 1024**2
@@ -24,8 +26,7 @@ class Paths:
     @classmethod
     def of(cls, source: str) -> Paths:
         source = os.path.abspath(source)
-        stem, suffix = os.path.splitext(source)
-        return cls(source, f"{stem}.crab{suffix}", Folder(source + SUFFIX))
+        return cls(source, wrapped_name(source), Folder(source + SUFFIX))
 
     @property
     def by_hand(self) -> bool:
@@ -36,8 +37,7 @@ class Paths:
         found: dict[str, Paths] = {}
         unread = [self]
         while unread:
-            folder = unread.pop().folder
-            for source in (folder.read(folder.dag_file, mend=False) or {}).get("inner", ()):
+            for source in load_wrapping(unread.pop().folder).inner:
                 if source != self.source and source not in found:
                     found[source] = Paths.of(source)
                     unread.append(found[source])
@@ -84,5 +84,5 @@ def _of_folder(path: str) -> Paths:
         return Paths.of(path[: -len(SUFFIX)])
     if not os.path.isdir(folder.nodes):
         raise CrabwrapError(f"{path} is a folder with no crabwrap state. Name the DAG file.")
-    dag = (folder.read(folder.run_file, mend=False) or {}).get("dag") or path
+    dag = load_run(folder, mend=False).dag or path
     return Paths(dag, dag, folder)

@@ -8,17 +8,18 @@ import shutil
 from collections.abc import Sequence
 
 from crabwrap.condor.commands import BusyError, CondorError, patiently, run_once
-from crabwrap.condor.rescue import latest_rescue, next_rescue, read_rescue
+from crabwrap.condor.rescue import latest_rescue
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.launch.dagman import Dagman, dagman_of
 from crabwrap.launch.leftovers import settle_leftovers
 from crabwrap.launch.paths import Paths
 from crabwrap.launch.programs import check_hooks
+from crabwrap.launch.progress import is_discarded, keep_progress
 from crabwrap.launch.rebuild import rebuild_knowledge
-from crabwrap.launch.wrap import wrapping_of
-from crabwrap.store.files import remove, write_json, write_text
+from crabwrap.store.files import remove
 from crabwrap.store.node import all_nodes
 from crabwrap.store.run import load_run, save_run, start_afresh
+from crabwrap.store.wrapping import load_wrapping, save_wrapping
 
 _ONCE = ("-force", "-no_submit", "-dorecovery", "-dorecov")  # a resubmit must not repeat these
 _ONCE_WITH_VALUE = ("-dorescuefrom", "-load_save")
@@ -61,7 +62,7 @@ def submit(paths: Paths, flags: Sequence[str], directory: str) -> int | None:
     with folder.lock("launch"):
         last = refuse_if_running(paths)
         for each in (paths, *paths.inner()):
-            if is_forced:
+            if is_forced or (is_discarded(each) and not latest_rescue(each.wrapped)):
                 start_afresh(each.folder)
                 save_run(each.folder, load_run(each.folder).replace(chosen=False))
                 continue
@@ -69,40 +70,23 @@ def submit(paths: Paths, flags: Sequence[str], directory: str) -> int | None:
             if not os.path.exists(each.folder.learned_file) and load_run(each.folder).number:
                 rebuild_knowledge(each.folder)
         if not is_forced:
-            _keep_progress(paths, last)
+            keep_progress(paths, last)
         if not paths.by_hand:
             _note_submission(paths, flags, directory)
         return _hand_over(paths, flags, directory, last)
 
 
-def _keep_progress(paths: Paths, last: Dagman) -> None:
-    """With no rescue file and no lock file, DAGMan would start over."""
-    rescue = latest_rescue(paths.wrapped)
-    is_current = rescue and os.path.getmtime(rescue) >= last.submitted
-    if last.state == "none" or is_current or os.path.exists(f"{paths.wrapped}.lock"):
-        return
-    known = set((paths.folder.read(paths.folder.graph_file) or {}).get("names", ()))
-    done = {
-        s.node
-        for s in all_nodes(paths.folder)
-        if s.state == "succeeded" and (s.node in known or not known)
-    }
-    write_text(
-        *next_rescue(paths.wrapped, done | read_rescue(rescue)[0], "DAGMan left no rescue file")
-    )
-
-
 def _note_submission(paths: Paths, flags: Sequence[str], directory: str) -> None:
-    folder, wrapping = paths.folder, wrapping_of(paths)
+    folder, wrapping = paths.folder, load_wrapping(paths.folder)
     kept = [
         flag
         for before, flag in zip(["", *flags], flags)
         if not any(has_flag([flag], name[1:], 1 if name == "-force" else 5) for name in _ONCE)
         and not {before.lower(), flag.lower()} & set(_ONCE_WITH_VALUE)
     ]
-    write_json(folder.dag_file, {**wrapping, "flags": kept, "submitted_from": directory})
+    save_wrapping(folder, wrapping.replace(flags=kept, submitted_from=directory))
     pending = [state.pending for state in all_nodes(folder) if state.pending]
-    needed = {folder.plan_file(wrapping["plan"])}
+    needed = {folder.plan_file(wrapping.plan)}
     needed.update(folder.plan_file((p.get("plan") or "").partition(":")[0]) for p in pending)
     needed.update(folder.left_file(p.get("dagman") or 0) for p in pending)
     for pattern in ("plan-*.jsonl", "left-*.json"):

@@ -11,7 +11,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 from crabwrap.condor.commands import settings as condor_settings
 from crabwrap.condor.dag import MOST_BYTES, MOST_DEPTH, Dag, Node, read_dag
@@ -26,8 +25,10 @@ from crabwrap.launch.planner import write_plan
 from crabwrap.launch.rewrite import Rewriter
 from crabwrap.launch.survey import Survey, can_take_hooks, is_wired_by_hand
 from crabwrap.store.files import write_json, write_text
-from crabwrap.store.policy_cache import policy_in_force, stamp
+from crabwrap.store.folder import wrapped_name
+from crabwrap.store.policy_cache import last_choice, policy_in_force, stamp
 from crabwrap.store.policy_file import PolicyLike, as_origin, load_policy
+from crabwrap.store.wrapping import load_wrapping, save_wrapping
 
 _APPEND = "DAGMAN_DEFAULT_APPEND_VARS"
 _NAMED_FILE = (
@@ -65,11 +66,6 @@ def locate_to_wrap(dag: str | os.PathLike[str]) -> Paths:
     return paths
 
 
-def wrapping_of(paths: Paths) -> dict[str, Any]:
-    """What the last `wrap` noted."""
-    return paths.folder.read(paths.folder.dag_file, mend=False) or {}
-
-
 def choose_policy(
     paths: Paths, given: PolicyLike | None, settings: Sequence[str], lenient: bool = False
 ) -> Policy:
@@ -77,8 +73,7 @@ def choose_policy(
     if paths.by_hand and (given or settings):
         raise CrabwrapError(f"{paths.source} names its policy in its SCRIPT lines. Edit it there.")
     if given is None:
-        last = wrapping_of(paths) or paths.folder.read(paths.folder.policy_file, mend=False) or {}
-        origin, kept = last.get("origin", "default"), last.get("settings", ())
+        origin, kept = last_choice(paths.folder)
     else:
         origin, kept = as_origin(given)
     by_key = {setting.partition("=")[0].strip().lower(): setting for setting in (*kept, *settings)}
@@ -135,7 +130,11 @@ class Wrapper:
         self._done.add(paths.source)
 
     def _wrap(self, paths: Paths, directory: str) -> None:
-        folder, last, dag = paths.folder, wrapping_of(paths), _read(paths.source, directory)
+        folder, last, dag = (
+            paths.folder,
+            load_wrapping(paths.folder),
+            _read(paths.source, directory),
+        )
         if not dag.nodes:
             raise CrabwrapError(f"{paths.source} has no nodes. Is it a DAG file? Add: JOB A a.sub")
         survey = Survey(dag, self.policy)
@@ -152,7 +151,7 @@ class Wrapper:
                 folder,
                 plan,
                 offsets,
-                {node.name: _wrapped_name(node) for node in subdags if node.name in inner},
+                {node.name: wrapped_name(node.submit) for node in subdags if node.name in inner},
                 self.policy.poll_for(len(hooked)),
                 self.usedagdir,
             )
@@ -162,24 +161,21 @@ class Wrapper:
                 write_text(path, copy)
             sources = {name: found.source for name, found in inner.items()}
             write_json(folder.graph_file, Graph.of(dag, offsets, sources).to_json())
-            wrapping = {
-                **last,
-                "source": paths.source,
-                "directory": directory,
-                "usedagdir": self.usedagdir,
-                "origin": self.policy.origin,
-                "settings": self.policy.settings,
-                "plan": plan,
-                "inner": sorted(set(sources.values())),
-                "warnings": survey.warnings,
-                "rescue": _carry_rescue(paths, last.get("rescue")),
-            }
+            wrapping = last.replace(
+                source=paths.source,
+                directory=directory,
+                usedagdir=self.usedagdir,
+                origin=self.policy.origin,
+                settings=self.policy.settings,
+                plan=plan,
+                inner=sorted(set(sources.values())),
+                warnings=survey.warnings,
+                rescue=_carry_rescue(paths, last.rescue),
+            )
             if len(self._open) > 1:
-                wrapping.update(
-                    top=self._open[0].wrapped,
-                    digest=digest(read_source(paths.source, MOST_BYTES), 16),
-                )
-            write_json(folder.dag_file, wrapping)
+                wrapping.top = self._open[0].wrapped
+                wrapping.digest = digest(read_source(paths.source, MOST_BYTES), 16)
+            save_wrapping(folder, wrapping)
             origin = self.policy.origin
             policy_in_force(
                 folder, origin if isinstance(origin, str) else dict(origin), self.policy.settings
@@ -215,12 +211,6 @@ class Wrapper:
             return paths
         survey.warn(node, f"not wrapped, since {why}.")
         return None
-
-
-def _wrapped_name(node: Node) -> str:
-    return os.path.join(
-        os.path.dirname(node.submit), os.path.basename(Paths.of(node.submit).wrapped)
-    )
 
 
 def _read(source: str, directory: str) -> Dag:

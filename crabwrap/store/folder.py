@@ -31,6 +31,11 @@ def key_of(node: str) -> str:
     return key if len(key) <= _LONGEST_KEY else f"{key[:180]}={digest(node, 16)}"
 
 
+def wrapped_name(source: str) -> str:
+    stem, suffix = os.path.splitext(source)
+    return f"{stem}.crab{suffix}"
+
+
 class Folder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = os.path.abspath(path)
@@ -70,6 +75,33 @@ class Folder:
         """An empty file needs no blocks, but a quota can refuse even that: so there are spares."""
         spare = f"crabwrap-{os.getuid()}-{digest(self.node_file(node), 16)}.trouble"
         return [f"{self.nodes}/{key_of(node)}.trouble", f"/tmp/{spare}", f"/dev/shm/{spare}"]
+
+    def beside(self, dag: str) -> str | None:
+        """The state folder of `dag`, if that has the name of this folder's own wrapped DAG."""
+        place, name = os.path.split(dag)
+        ours = os.path.basename(self.path)
+        is_namesake = name == wrapped_name(ours.removesuffix(SUFFIX))
+        return os.path.join(place, ours) if is_namesake else None
+
+    def has_left(self, home: str | None) -> bool:
+        """Whether this folder was copied or moved from `home`."""
+        if not home or home == self.path:
+            return False
+        return os.path.realpath(home) != os.path.realpath(self.path)
+
+    def moved(self, path: str, home: str | None) -> str:
+        """Where `path` is now, given that it was stored when this folder was at `home`.
+
+        What was copied or moved is the part in which the two places differ: `mon` for `tue`, in
+        `/a/mon/x/my.dag.crabwrap`. A path outside that part stays as it is.
+        """
+        if not (home and self.has_left(home)):
+            return path
+        old, new = home.split("/")[:-1], self.path.split("/")[:-1]
+        while len(old) > 1 and len(new) > 1 and old[-1] == new[-1]:
+            del old[-1], new[-1]
+        parts = path.split("/")
+        return "/".join(new + parts[len(old) :]) if parts[: len(old)] == old else path
 
     def create(self) -> None:
         os.makedirs(self.nodes, exist_ok=True)

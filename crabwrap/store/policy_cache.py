@@ -26,6 +26,17 @@ def stamp(path: str) -> list[Any]:
     return [path, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_size, stat.st_ino]
 
 
+def last_choice(folder: Folder) -> tuple[str | dict[str, Any], Sequence[str]]:
+    """The policy and settings that the DAG was wrapped with, or that its hooks last named."""
+    from crabwrap.store.wrapping import load_wrapping
+
+    wrapping = load_wrapping(folder)
+    if "origin" in wrapping.to_json():
+        return wrapping.origin, wrapping.settings
+    cache = folder.read(folder.policy_file, mend=False) or {}
+    return cache.get("origin", "default"), cache.get("settings", ())
+
+
 def policy_in_force(
     folder: Folder,
     origin: str | dict[str, Any] | None = None,
@@ -38,9 +49,14 @@ def policy_in_force(
     """
     cache = folder.read(folder.policy_file, keep) or {}
     if origin is None:
-        chosen = cache if "origin" in cache else folder.read(folder.dag_file, keep) or {}
-        origin, settings = chosen.get("origin", "default"), chosen.get("settings", ())
-    choice = {"origin": origin, "settings": list(settings), "release": __version__}
+        is_ours = cache.get("home") == folder.path  # a copy's would name the original's file
+        origin, settings = (cache["origin"], cache["settings"]) if is_ours else last_choice(folder)
+    choice = {
+        "origin": origin,
+        "settings": [*settings],
+        "release": __version__,
+        "home": folder.path,
+    }
     same_choice = all(cache.get(key) == value for key, value in choice.items())
     if same_choice and all(stamp(old[0]) == old for old in cache["stamps"]):
         return Policy.restore(cache["policy"]), cache.get("mistake")

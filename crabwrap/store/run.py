@@ -28,16 +28,28 @@ class Run(Record):
     always_post: bool = False
     schedd_releases: bool = False
     stale: str | None = None  # why no node of this run may start
+    home: str | None = None  # where the state folder was when this was stored
 
 
 def load_run(folder: Folder, mend: bool = True) -> Run:
     values = folder.read(folder.run_file, mend) or {}
     counts = (values.get("number", 0), values.get("renewals", 0))
-    return Run.restore(values if all(type(count) is int for count in counts) else {})
+    run = Run.restore(values if all(type(count) is int for count in counts) else {})
+    run.home = run.home or _home_beside(run, folder)
+    if folder.has_left(run.home):
+        run.dag, run.log, run.out = (
+            path and folder.moved(path, run.home) for path in (run.dag, run.log, run.out)
+        )
+    return run
+
+
+def _home_beside(run: Run, folder: Folder) -> str | None:
+    """Release 1.0 stored no `home`, but `wrap` puts the state folder beside the wrapped DAG."""
+    return folder.beside(run.dag) if run.dag and not run.numbered else None
 
 
 def save_run(folder: Folder, run: Run) -> None:
-    write_json(folder.run_file, run.to_json())
+    write_json(folder.run_file, run.replace(home=folder.path).to_json())
 
 
 def count_start(folder: Folder) -> int:

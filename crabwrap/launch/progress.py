@@ -1,0 +1,64 @@
+"""Whether the next run goes on from the last one, or starts over.
+
+DAGMan's rescue file decides that, as it does for a plain DAG. The nodes' state stands in for a
+rescue file that DAGMan never wrote, but never for one that a person has deleted.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+
+from crabwrap.condor.dagman import said_last
+from crabwrap.condor.rescue import latest_rescue, next_rescue, read_rescue
+from crabwrap.core.errors import CrabwrapError
+from crabwrap.core.text import command_line
+from crabwrap.launch.dagman import Dagman, dagman_of
+from crabwrap.launch.paths import Paths
+from crabwrap.store.files import write_text
+from crabwrap.store.node import all_nodes
+from crabwrap.store.run import load_run
+
+
+def _will_resume(paths: Paths, last: Dagman) -> bool:
+    """Whether DAGMan has a record of the last run: a rescue file, or a lock file to recover by."""
+    rescue = latest_rescue(paths.wrapped)
+    is_current = rescue and os.path.getmtime(rescue) >= last.submitted
+    return bool(is_current) or os.path.exists(f"{paths.wrapped}.lock")
+
+
+def is_discarded(paths: Paths) -> bool:
+    """Whether a person has deleted the rescue file of the last run."""
+    last, run = dagman_of(paths, ask=False), load_run(paths.folder, mend=False)
+    if last.is_alive or not run.cluster or _will_resume(paths, last):
+        return False
+    out = f"{paths.wrapped}.dagman.out"
+    if os.path.exists(out):
+        told = re.search(r"Writing Rescue DAG to .*(\.rescue\d+)", said_last(out, "STARTING UP"))
+        return bool(told and not os.path.exists(paths.wrapped + told[1]))
+    return last.exit_code != 0 and not latest_rescue(paths.wrapped)
+
+
+def refuse_if_discarded(top: Paths, paths: Paths) -> None:
+    if is_discarded(paths):
+        afresh = command_line("crabwrap", "submit", top.source, "--", "-force")
+        go_on = command_line("touch", next_rescue(paths.wrapped, (), "")[0])
+        raise CrabwrapError(
+            f"The rescue file of the last run of {paths.source} is gone, so its finished nodes"
+            f" may no longer count. Nothing was started.\nTo run every node again: {afresh}\n"
+            f"To keep the finished nodes, repeat your command after: {go_on}"
+        )
+
+
+def keep_progress(paths: Paths, last: Dagman) -> None:
+    """Write the rescue file that DAGMan did not: with none, it would start over."""
+    if last.state == "none" or _will_resume(paths, last):
+        return
+    known = set((paths.folder.read(paths.folder.graph_file) or {}).get("names", ()))
+    done = {
+        s.node
+        for s in all_nodes(paths.folder)
+        if s.state == "succeeded" and (s.node in known or not known)
+    }
+    done |= read_rescue(latest_rescue(paths.wrapped))[0]
+    write_text(*next_rescue(paths.wrapped, done, "DAGMan left no rescue file"))
