@@ -17,7 +17,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from crabwrap.hooks.runner_zipapp import zipapp
+from crabwrap.attempt.runner.zipapp import zipapp
 from crabwrap.worker import bundle
 from crabwrap.worker.files import BUNDLE
 

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from crabwrap.core.outcome import Outcome
     from crabwrap.hooks.api import prepare, settle
     from crabwrap.launch.wrap import wrap
-    from crabwrap.store.policy_file import load_policy
+    from crabwrap.loading.policy_file import load_policy
 
 __version__ = "1.0.0"
 __all__ = [
@@ -26,7 +26,7 @@ _HOMES = {
     "CrabwrapError": "core.errors",
     "Decision": "core.decision",
     "Outcome": "core.outcome",
-    "load_policy": "store.policy_file",
+    "load_policy": "loading.policy_file",
     "prepare": "hooks.api",
     "replay": "analysis.replay",
     "settle": "hooks.api",

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from crabwrap.analysis.cost import core_seconds
 from crabwrap.analysis.replay import Replayer
 from crabwrap.analysis.sources.entry import Entry
-from crabwrap.core.cause import RESOURCES, cause_of
+from crabwrap.core.causes import RESOURCES, cause_of
 from crabwrap.core.decision import Decision
 from crabwrap.core.outcome import Outcome
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from crabwrap.analysis.cost import core_seconds
 from crabwrap.analysis.sources.entry import Entry
-from crabwrap.core.cause import RESOURCES, cause_of, is_blameless
+from crabwrap.core.causes import RESOURCES, cause_of, is_blameless
 from crabwrap.core.outcome import Outcome
 from crabwrap.core.policy import Policy, Rule
 

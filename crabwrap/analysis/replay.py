@@ -11,7 +11,7 @@ from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.history import History
 from crabwrap.core.outcome import Outcome, Resubmit, read_line
 from crabwrap.core.policy import Policy
-from crabwrap.store.policy_file import PolicyLike, load_policy
+from crabwrap.loading.policy_file import PolicyLike, load_policy
 
 _NO_HISTORY = History()
 

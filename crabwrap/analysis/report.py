@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from crabwrap.analysis.cost import core_seconds
 from crabwrap.analysis.sources.entry import Entry
-from crabwrap.core.cause import cause_of, is_blameless
+from crabwrap.core.causes import cause_of, is_blameless
 from crabwrap.core.decision import Decision
 from crabwrap.core.outcome import Outcome, Resubmit
 from crabwrap.core.wording import error_line
@@ -25,7 +25,7 @@ _STATE_AFTER = {"retry": "retrying", "park": "parked", "succeed": "recovered"}
 
 
 @dataclass
-class Step:
+class Row:
     number: int  # of the attempt, from 1
     line: Outcome | Resubmit
     decision: Decision | None = None
@@ -43,17 +43,17 @@ class Trouble:
     state: str = "failed"
     cause: str = ""  # of its latest failure
     error: str = ""
-    steps: list[Step] = field(default_factory=list)
+    steps: list[Row] = field(default_factory=list)
     open_time: float | None = None  # the end of a failure that nothing has followed yet
 
-    def add(self, step: Step) -> None:
+    def add(self, step: Row) -> None:
         self.steps.append(step)
         if len(self.steps) > MOST_STEPS:
             del self.steps[2]
 
 
 @dataclass
-class Place:
+class Tally:
     attempts: int = 0
     failures: int = 0
 
@@ -71,8 +71,8 @@ class Summary:
         self.ends: dict[str, Counter[int]] = {result: Counter() for result in RESULTS}
         self.wasted: dict[str, float] = {}
         self.failures: Counter[str] = Counter()
-        self.hosts: dict[str, Place] = {}
-        self.sites: dict[str, Place] = {}
+        self.hosts: dict[str, Tally] = {}
+        self.sites: dict[str, Tally] = {}
         # By whether memory ran out, and the request and the use as powers of two.
         self.memory: Counter[tuple[bool, float, float]] = Counter()
         self.troubles: list[Trouble] = []
@@ -88,7 +88,7 @@ class Summary:
             if isinstance(line, Resubmit):
                 if trouble:
                     trouble.state = "retrying"
-                    trouble.add(Step(trouble.attempts, line))
+                    trouble.add(Row(trouble.attempts, line))
                 continue
             cause = decision.cause if decision else cause_of(line)
             self._count(line, cause)
@@ -116,7 +116,7 @@ class Summary:
         if not is_blameless(outcome, cause):
             for places, name in ((self.hosts, outcome.host), (self.sites, outcome.site)):
                 if name:
-                    place = places.get(name) or places.setdefault(name, Place())
+                    place = places.get(name) or places.setdefault(name, Tally())
                     place.attempts += 1
                     place.failures += bool(cause)
         if outcome.memory_mb and outcome.memory_used_mb:
@@ -143,7 +143,7 @@ class Summary:
             kept = LOG_CHARS if self._log_chars < _LOG_BUDGET else 200
             outcome = outcome.replace(log=outcome.log[-kept:])
             self._log_chars += len(outcome.log or "")
-        trouble.add(Step(trouble.attempts, outcome, decision, cause))
+        trouble.add(Row(trouble.attempts, outcome, decision, cause))
 
     def worst_first(self) -> Iterator[Trouble]:
         """Each state and cause takes its turn, so that a rare one is not crowded out."""

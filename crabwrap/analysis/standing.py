@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from crabwrap.condor.events import Ended
+from crabwrap.analysis.dagman import Dagman
+from crabwrap.condor.events import Job
 from crabwrap.core.learn.knowledge import Knowledge
 from crabwrap.core.policy import Policy
-from crabwrap.launch.dagman import Dagman
-from crabwrap.launch.graph import Graph
-from crabwrap.launch.paths import Paths
+from crabwrap.store.graph import Graph
+from crabwrap.store.paths import Paths
 
 STATES = (
     "pending",
@@ -45,7 +45,7 @@ class NodeStatus:
     not_before: float | None = None
     reason = ""
     failure: Failure | None = None
-    job: Ended | None = None  # one that is held
+    job: Job | None = None  # one that is held
     resubmitted = False  # and not yet started again
     for_next_run = False  # since this run's DAGMan has given it up
 

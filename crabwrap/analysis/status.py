@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import Iterator, Sequence
 
+from crabwrap.analysis.dagman import dagman_of
 from crabwrap.analysis.standing import Failure, NodeStatus, Status
 from crabwrap.condor.dag import read_dag
 from crabwrap.condor.dagman import said_last
@@ -16,13 +17,12 @@ from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.outcome import Outcome
 from crabwrap.core.text import counted, some
 from crabwrap.core.wording import error_line, missing_file
-from crabwrap.launch.dagman import dagman_of
-from crabwrap.launch.graph import Graph
-from crabwrap.launch.paths import Paths
+from crabwrap.loading.cache import policy_in_force
+from crabwrap.store.graph import Graph
 from crabwrap.store.learned import load_knowledge
 from crabwrap.store.node import NodeState, all_nodes
-from crabwrap.store.policy_cache import policy_in_force
-from crabwrap.store.run import Run, load_run
+from crabwrap.store.paths import Paths
+from crabwrap.store.run import DagRun, load_run
 from crabwrap.store.wrapping import load_wrapping
 
 
@@ -82,7 +82,7 @@ def _graph(paths: Paths) -> Graph:
     return Graph.of(dag, hooked, {})
 
 
-def _read_states(status: Status, run: Run, damaged: list[str]) -> dict[str, str]:
+def _read_states(status: Status, run: DagRun, damaged: list[str]) -> dict[str, str]:
     """Returns the token of each attempt that is under way."""
     dagman, tokens, now = status.dagman, {}, time.time()
     # A new DAGMan starts the failed nodes again, though none of its hooks may have run yet.
@@ -153,7 +153,7 @@ def _note_failures(status: Status, node: NodeStatus, state: NodeState) -> None:
         )
 
 
-def _read_log(status: Status, run: Run, tokens: dict[str, str]) -> None:
+def _read_log(status: Status, run: DagRun, tokens: dict[str, str]) -> None:
     plain, is_alive = status.graph.plain, status.dagman.is_alive
     log = (run.cluster == status.dagman.cluster and run.log) or f"{status.paths.wrapped}.nodes.log"
     if not ((tokens or plain) and os.path.exists(log)):
@@ -184,7 +184,7 @@ def _read_log(status: Status, run: Run, tokens: dict[str, str]) -> None:
             node.retries = len(submissions) - 1
 
 
-def _read_dagmans_word(status: Status, run: Run, tokens: dict[str, str]) -> None:
+def _read_dagmans_word(status: Status, run: DagRun, tokens: dict[str, str]) -> None:
     """For the nodes whose state cannot tell: those with no hooks, or whose hooks gave up."""
     dagman, rescue = status.dagman, latest_rescue(status.paths.wrapped)
     done, failed = read_rescue(rescue)

@@ -10,7 +10,7 @@ from crabwrap.analysis.cost import show_cost
 from crabwrap.analysis.payoff import Case, Kind, Payoffs
 from crabwrap.core.policy import Policy, Rule
 from crabwrap.core.text import counted, some
-from crabwrap.store.policy_schema import schema
+from crabwrap.loading.schema import schema
 
 MIN_NODES = 5
 _PAYS_WELL = 0.25  # the share of last retries that must succeed, to earn one more

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 
-from crabwrap.core.cause import RESOURCES
+from crabwrap.core.causes import RESOURCES
 from crabwrap.core.decision import Decision
 from crabwrap.core.outcome import Outcome, Resubmit
 from crabwrap.core.text import counted, some

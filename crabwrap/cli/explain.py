@@ -20,9 +20,9 @@ from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.outcome import Outcome, Resubmit
 from crabwrap.core.text import command_line, counted, nearest
 from crabwrap.core.units import show_time
-from crabwrap.launch.paths import Paths, locate
+from crabwrap.loading.cache import policy_in_force
 from crabwrap.store.node import NodeState, checked_node
-from crabwrap.store.policy_cache import policy_in_force
+from crabwrap.store.paths import Paths, locate
 
 _STYLES = {"succeed": "green", "retry": "yellow", "park": "yellow"}
 _MOST_COMPARED = 5000  # names, in search of the one that was meant

@@ -11,7 +11,7 @@ import click
 from crabwrap.analysis.sources import Source, open_sources
 from crabwrap.cli.terminal import warn
 from crabwrap.core.outcome import Outcome, Resubmit
-from crabwrap.store.policy_file import load_policy
+from crabwrap.loading.policy_file import load_policy
 
 _BATCH = 200
 

@@ -11,6 +11,8 @@ from typing import Any
 import click
 from rich.table import Table
 
+from crabwrap.analysis.dagman import dagman_of
+from crabwrap.attempt.learning import Change
 from crabwrap.cli.options import DAG, json_option
 from crabwrap.cli.terminal import clock, console, say, text, warn
 from crabwrap.core import learn
@@ -18,12 +20,10 @@ from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.learn import quarantine
 from crabwrap.core.learn.knowledge import Knowledge
 from crabwrap.core.text import nearest
-from crabwrap.hooks.learning import Change
-from crabwrap.launch.dagman import dagman_of
-from crabwrap.launch.paths import Paths, locate
 from crabwrap.launch.rebuild import rebuild_knowledge
+from crabwrap.loading.cache import policy_in_force
 from crabwrap.store.learned import load_knowledge
-from crabwrap.store.policy_cache import policy_in_force
+from crabwrap.store.paths import Paths, locate
 
 _MOST_ROWS = 30
 

@@ -12,8 +12,8 @@ from crabwrap.cli.terminal import say, short_path, warn
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.policy import Policy
 from crabwrap.core.text import command_line
-from crabwrap.launch.paths import Paths
 from crabwrap.launch.wrap import Wrapper, choose_policy, guess_directory, locate_to_wrap
+from crabwrap.store.paths import Paths
 
 wait_option = click.option(
     "--wait",

@@ -7,10 +7,10 @@ import click
 from crabwrap.cli.options import set_option
 from crabwrap.cli.terminal import say, warn
 from crabwrap.core.errors import CrabwrapError
-from crabwrap.core.lint import warnings_about
 from crabwrap.core.text import command_line, counted, did_you_mean, printable
-from crabwrap.store.policy_file import load_policy, shipped_names
-from crabwrap.store.policy_schema import SHIPPED
+from crabwrap.loading.lint import warnings_about
+from crabwrap.loading.policy_file import load_policy, shipped_names
+from crabwrap.loading.schema import SHIPPED
 
 
 def _complete_name(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:

@@ -178,7 +178,7 @@ def probe_command(
 def _options(policy: str | None, flags: dict[str, Any]) -> dict[str, Any]:
     options: dict[str, Any] = {}
     if policy:
-        from crabwrap.store.policy_file import load_policy
+        from crabwrap.loading.policy_file import load_policy
 
         options = dict(load_policy(policy).probes)
     commands = {**options.get("commands", {}), **(flags["commands"] or {})}

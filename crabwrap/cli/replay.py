@@ -18,7 +18,7 @@ from crabwrap.cli.options import json_option, policy_option, set_option
 from crabwrap.cli.terminal import say, warn
 from crabwrap.core.decision import Decision
 from crabwrap.core.text import counted, printable
-from crabwrap.store.policy_file import load_policy
+from crabwrap.loading.policy_file import load_policy
 
 _encode = json.JSONEncoder(check_circular=False).encode
 

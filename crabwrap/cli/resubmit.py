@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 
+from crabwrap.analysis.dagman import dagman_of
 from crabwrap.analysis.standing import NodeStatus, Status
 from crabwrap.analysis.status import status_of
 from crabwrap.cli.launch import finish, start, wait_option, wrap_aloud
@@ -20,13 +21,12 @@ from crabwrap.core import units
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.outcome import CAUSES, Resubmit
 from crabwrap.core.text import command_line, counted, nearest, some
-from crabwrap.launch.dagman import dagman_of
 from crabwrap.launch.leftovers import settle_leftovers
-from crabwrap.launch.paths import Paths, locate
 from crabwrap.launch.progress import refuse_if_discarded
 from crabwrap.launch.resubmit import choose_for_next_run, record_resubmit
 from crabwrap.launch.submit import check_setup
 from crabwrap.launch.wrap import choose_policy, guess_directory
+from crabwrap.store.paths import Paths, locate
 from crabwrap.store.wrapping import Wrapping, load_wrapping
 
 

@@ -98,7 +98,7 @@ def run_command(payload: tuple[str, ...], report: str | None, **options: Any) ->
 def _settings(options: dict[str, Any]) -> Settings:
     tables: Any = TABLES
     if options["policy"]:
-        from crabwrap.store.policy_file import load_policy
+        from crabwrap.loading.policy_file import load_policy
 
         tables = load_policy(options["policy"]).to_json()
     runner, checkpoints = tables["runner"], tables["checkpoints"]

@@ -18,7 +18,7 @@ from crabwrap.analysis.status import status_of
 from crabwrap.cli.options import DAG, json_option
 from crabwrap.cli.status_view import counts_line, view
 from crabwrap.cli.terminal import clock, console, text
-from crabwrap.launch.paths import Paths, locate
+from crabwrap.store.paths import Paths, locate
 
 _ASK_EVERY_S = 30
 

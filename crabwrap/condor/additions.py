@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from crabwrap.condor.classads import evaluated, is_among, is_at, quoted
 from crabwrap.condor.events import NOTES, NOTES_GAP, NOTES_MARK, NOTES_OR
-from crabwrap.core.cause import FROM_HOLD, OUT_OF_PATIENCE
+from crabwrap.core.causes import FROM_HOLD, OUT_OF_PATIENCE
 from crabwrap.core.record import Record
 from crabwrap.core.units import megabytes, round_up
 

@@ -12,7 +12,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from crabwrap.condor.events import Ended
+    from crabwrap.condor.events import Job
 
 _MOST_OUT_BYTES = 16 * 1024**2
 
@@ -80,7 +80,7 @@ def node_log(dag: str | None, out: str | None) -> str | None:
     return os.path.normpath(named) if os.path.isabs(named) else dag and f"{dag}.nodes.log"
 
 
-def latest_dagman(dag: str) -> Ended | None:
+def latest_dagman(dag: str) -> Job | None:
     """The job of the DAGMan that was last submitted for this DAG."""
     try:
         events = [event for data in raw_events(f"{dag}.dagman.log") if (event := parse_event(data))]

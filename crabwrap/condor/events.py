@@ -77,7 +77,7 @@ def parse_event(data: bytes) -> Event | None:
         return None
 
 
-class Ended(Record):
+class Job(Record):
     """What the log says of one job, which may not have ended yet."""
 
     cluster: int
@@ -228,12 +228,12 @@ def _events_holding(block: bytes, needle: bytes) -> list[Event]:
     return [e for data in block.split(_END) if needle in data and (e := parse_event(data))]
 
 
-def jobs_of(events: Sequence[Event]) -> list[Ended]:
+def jobs_of(events: Sequence[Event]) -> list[Job]:
     """In the order in which they ended."""
-    jobs: dict[tuple[int, int], Ended] = {}
+    jobs: dict[tuple[int, int], Job] = {}
     for event in events:
         key = event.cluster, event.proc
-        job = jobs.get(key) or Ended(cluster=event.cluster, proc=event.proc)
+        job = jobs.get(key) or Job(cluster=event.cluster, proc=event.proc)
         if event.kind in (TERMINATED, ABORTED):
             jobs.pop(key, None)
         if event.proc >= 0:
@@ -242,7 +242,7 @@ def jobs_of(events: Sequence[Event]) -> list[Ended]:
     return list(jobs.values())
 
 
-def find_cluster(path: str, cluster: int, floor: int = 0) -> list[Ended]:
+def find_cluster(path: str, cluster: int, floor: int = 0) -> list[Job]:
     """One node's jobs. This reads back only as far as their submission."""
     events: list[Event] = []
     for block in blocks_backward(path, floor):
@@ -253,7 +253,7 @@ def find_cluster(path: str, cluster: int, floor: int = 0) -> list[Ended]:
     return jobs_of(events)
 
 
-def find_node(path: str, node: str, floor: int = 0) -> list[Ended]:
+def find_node(path: str, node: str, floor: int = 0) -> list[Job]:
     """The node's newest jobs, if they were submitted after about byte `floor`."""
     shown = os.fsencode(node).decode(errors="replace")
     for block in blocks_backward(path, floor):
@@ -263,7 +263,7 @@ def find_node(path: str, node: str, floor: int = 0) -> list[Ended]:
     return []
 
 
-def jobs_by_node(path: str, wanted: Container[str]) -> dict[str, list[list[Ended]]]:
+def jobs_by_node(path: str, wanted: Container[str]) -> dict[str, list[list[Job]]]:
     """Each wanted node's submissions, oldest first, in one pass that parses only their events."""
     owners: dict[bytes, list[Event]] = {}
     found: dict[str, list[list[Event]]] = {}
@@ -278,7 +278,7 @@ def jobs_by_node(path: str, wanted: Container[str]) -> dict[str, list[list[Ended
     return {node: [jobs_of(events) for events in lists] for node, lists in found.items()}
 
 
-def recent_jobs(path: str, most_bytes: int) -> list[Ended]:
+def recent_jobs(path: str, most_bytes: int) -> list[Job]:
     """What the log's last stretch says of the jobs in it."""
     blocks: list[bytes] = []
     for block in blocks_backward(path):

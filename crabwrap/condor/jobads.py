@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from crabwrap.condor.events import Ended, read_notes
+from crabwrap.condor.events import Job, read_notes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 _STATUSES = {1: "idle", 3: "removed", 4: "ended", 5: "held"}
 
 
-def job_in(ad: Mapping[str, Any], site_attribute: str) -> Ended:
+def job_in(ad: Mapping[str, Any], site_attribute: str) -> Job:
     values = {name.lower(): value for name, value in ad.items()}
 
     def number(*names: str) -> Any:
@@ -24,7 +24,7 @@ def job_in(ad: Mapping[str, Any], site_attribute: str) -> Ended:
 
     site = text(f"machineattr{site_attribute.lower()}0")
     resident = number("residentsetsize")
-    job = Ended(
+    job = Job(
         cluster=number("clusterid") or 0,
         proc=number("procid") or 0,
         status=_STATUSES.get(number("jobstatus"), "running"),

@@ -6,7 +6,7 @@ policy's and its rule's, or else is free, for a reason that has a bound of its o
 
 from __future__ import annotations
 
-from crabwrap.core.cause import OUT_OF_PATIENCE, RESOURCES, cause_of, is_blameless
+from crabwrap.core.causes import OUT_OF_PATIENCE, RESOURCES, cause_of, is_blameless
 from crabwrap.core.decision import Decision
 from crabwrap.core.policy import BACKSTOP, Rule
 from crabwrap.core.text import counted, digest

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from crabwrap.core.cause import RESOURCES
+from crabwrap.core.causes import RESOURCES
 from crabwrap.core.record import Record
 
 TYPE_CHECKING = False

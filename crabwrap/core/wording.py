@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from crabwrap.core.cause import RESOURCES
+from crabwrap.core.causes import RESOURCES
 from crabwrap.core.text import last_line
 from crabwrap.core.units import show_amount
 

@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from collections.abc import Mapping
     from typing import Any
 
+    from crabwrap.core.evidence import Evidence
     from crabwrap.core.outcome import Outcome
-    from crabwrap.diagnose.evidence import Evidence
 
 FATAL_ROOT_ERROR = 8022
 _HEAD, _TAIL = 2**20, 3 * 2**20

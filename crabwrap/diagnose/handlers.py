@@ -8,14 +8,14 @@ import select
 import time
 from importlib import import_module
 
-from crabwrap.store.handlers import handler_address
+from crabwrap.loading.handlers import handler_address
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, NoReturn
 
+    from crabwrap.core.evidence import Evidence
     from crabwrap.core.outcome import Outcome
-    from crabwrap.diagnose.evidence import Evidence
 
 MOST_SECONDS = 30
 MOST_BYTES = 64 * 1024

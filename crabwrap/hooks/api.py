@@ -6,19 +6,19 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+from crabwrap.attempt.context import Context
+from crabwrap.attempt.post import post, reopen
+from crabwrap.attempt.prepare import Preparation, pre
+from crabwrap.attempt.runs import current_run
+from crabwrap.attempt.settle import conclude
 from crabwrap.condor import dagman
 from crabwrap.core.decision import Decision
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.outcome import Outcome, read_line
-from crabwrap.hooks.conclude import conclude
-from crabwrap.hooks.context import Context
-from crabwrap.hooks.post import post, reopen
-from crabwrap.hooks.pre import Preparation, pre
-from crabwrap.hooks.runs import current_run
+from crabwrap.loading.cache import policy_in_force
+from crabwrap.loading.policy_file import PolicyLike, as_origin
 from crabwrap.store.folder import Folder
 from crabwrap.store.node import load_node
-from crabwrap.store.policy_cache import policy_in_force
-from crabwrap.store.policy_file import PolicyLike, as_origin
 
 
 def prepare(

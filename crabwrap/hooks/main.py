@@ -6,13 +6,13 @@ import os
 import sys
 
 from crabwrap import __version__
+from crabwrap.attempt.context import Context
+from crabwrap.attempt.runs import copy_that_calls, current_run
 from crabwrap.condor import dagman
 from crabwrap.core.decision import DEFER, FAIL, GO_ON
 from crabwrap.hooks import trouble
-from crabwrap.hooks.context import Context
-from crabwrap.hooks.runs import copy_that_calls, current_run
+from crabwrap.loading.cache import policy_in_force
 from crabwrap.store.folder import Folder
-from crabwrap.store.policy_cache import policy_in_force
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -72,11 +72,11 @@ def run_hook(hook: str, arguments: Sequence[str]) -> tuple[int, str | None]:
             macros=macros,
         )
         if hook == "pre":
-            from crabwrap.hooks.pre import pre
+            from crabwrap.attempt.prepare import pre
 
             code = pre(context).exit_code
         else:
-            from crabwrap.hooks.post import post
+            from crabwrap.attempt.post import post
 
             code, _ = post(context, *numbers)
     except BaseException as error:

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import os
 
+from crabwrap.attempt.context import Context
+from crabwrap.attempt.jobs import note_left, own_jobs, settle_orphan
+from crabwrap.attempt.settle import settle_jobs
 from crabwrap.condor.dagman import latest_dagman
-from crabwrap.condor.events import Ended, begins_before, jobs_by_node
+from crabwrap.condor.events import Job, begins_before, jobs_by_node
 from crabwrap.hooks import trouble
-from crabwrap.hooks.conclude import settle_jobs
-from crabwrap.hooks.context import Context
-from crabwrap.hooks.orphans import note_left, own_jobs, settle_orphan
+from crabwrap.loading.cache import policy_in_force
 from crabwrap.store.folder import Folder
 from crabwrap.store.node import all_nodes, load_node
-from crabwrap.store.policy_cache import policy_in_force
 from crabwrap.store.run import load_run
 
 
@@ -35,7 +35,7 @@ def settle_leftovers(folder: Folder) -> None:
         if run.log and _is_intact(run.log, run.dag, run.cluster)
         else None
     )
-    unsettled: dict[str, list[Ended]] = {}
+    unsettled: dict[str, list[Job]] = {}
     for node, dag_node in names.items():
         trouble.clear(folder, node)
         context = Context(

@@ -9,14 +9,14 @@ from __future__ import annotations
 import os
 import re
 
+from crabwrap.analysis.dagman import Dagman, dagman_of
 from crabwrap.condor.dagman import said_last
 from crabwrap.condor.rescue import latest_rescue, next_rescue, read_rescue
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.text import command_line
-from crabwrap.launch.dagman import Dagman, dagman_of
-from crabwrap.launch.paths import Paths
 from crabwrap.store.files import write_text
 from crabwrap.store.node import all_nodes
+from crabwrap.store.paths import Paths
 from crabwrap.store.run import load_run
 
 

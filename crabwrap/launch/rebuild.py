@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import time
 
+from crabwrap.attempt.learning import Change, earlier_failures
 from crabwrap.core import learn
-from crabwrap.core.cause import cause_of
+from crabwrap.core.causes import cause_of
 from crabwrap.core.decision import Decision
 from crabwrap.core.history import History
 from crabwrap.core.learn.knowledge import Knowledge, Sighting, Surroundings, sighting_of
 from crabwrap.core.outcome import Outcome
-from crabwrap.hooks.learning import Change, earlier_failures
+from crabwrap.loading.cache import policy_in_force
 from crabwrap.store.folder import Folder
 from crabwrap.store.node import all_nodes
-from crabwrap.store.policy_cache import policy_in_force
 
 # The jobs that ran beside a failure are in no node file, and the pool has changed since.
 _ALONE = Surroundings(

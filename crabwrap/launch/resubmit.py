@@ -5,12 +5,12 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 
+from crabwrap.attempt.learning import note_resubmit
 from crabwrap.core.outcome import Resubmit
 from crabwrap.hooks import trouble
-from crabwrap.hooks.learning import note_resubmit
+from crabwrap.loading.cache import policy_in_force
 from crabwrap.store.folder import Folder
 from crabwrap.store.node import load_node, save_node
-from crabwrap.store.policy_cache import policy_in_force
 from crabwrap.store.run import load_run, save_run
 
 

@@ -11,12 +11,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from urllib.parse import quote
 
+from crabwrap.attempt.own_scripts import OUR_MACROS, POST_MACROS
 from crabwrap.condor.dag import Dag, File, Node, Script
 from crabwrap.condor.dagfile import path_word, unquoted
 from crabwrap.core.decide import backstop
 from crabwrap.core.decision import ABORT, DEFER, FAIL, SKIP
 from crabwrap.core.text import digest
-from crabwrap.hooks.own_scripts import OUR_MACROS, POST_MACROS
 from crabwrap.launch.programs import hook_words
 from crabwrap.store.folder import Folder
 

@@ -7,17 +7,17 @@ import os
 import shutil
 from collections.abc import Sequence
 
+from crabwrap.analysis.dagman import Dagman, dagman_of
 from crabwrap.condor.commands import BusyError, CondorError, patiently, run_once
 from crabwrap.condor.rescue import latest_rescue
 from crabwrap.core.errors import CrabwrapError
-from crabwrap.launch.dagman import Dagman, dagman_of
 from crabwrap.launch.leftovers import settle_leftovers
-from crabwrap.launch.paths import Paths
 from crabwrap.launch.programs import check_hooks
 from crabwrap.launch.progress import is_discarded, keep_progress
 from crabwrap.launch.rebuild import rebuild_knowledge
 from crabwrap.store.files import remove
 from crabwrap.store.node import all_nodes
+from crabwrap.store.paths import Paths
 from crabwrap.store.run import load_run, save_run, start_afresh
 from crabwrap.store.wrapping import load_wrapping, save_wrapping
 

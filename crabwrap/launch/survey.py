@@ -91,7 +91,7 @@ class Survey:
                 return True, f"{name} has no queue statement yet."
             return False, f"not wrapped, since {name} has no queue statement."
         if self.policy.runner["enabled"]:
-            from crabwrap.hooks.runner import obstacle
+            from crabwrap.attempt.runner.lines import obstacle
 
             why = obstacle(description)
             return True, why and f"no runner, since {why}."

@@ -19,15 +19,15 @@ from crabwrap.condor.submit import read_source
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.policy import Policy
 from crabwrap.core.text import digest
-from crabwrap.launch.graph import Graph
-from crabwrap.launch.paths import HEADER, Paths, locate, source_of
 from crabwrap.launch.planner import write_plan
 from crabwrap.launch.rewrite import Rewriter
 from crabwrap.launch.survey import Survey, can_take_hooks, is_wired_by_hand
-from crabwrap.store.files import write_json, write_text
+from crabwrap.loading.cache import last_choice, policy_in_force
+from crabwrap.loading.policy_file import PolicyLike, as_origin, load_policy
+from crabwrap.store.files import stamp, write_json, write_text
 from crabwrap.store.folder import wrapped_name
-from crabwrap.store.policy_cache import last_choice, policy_in_force, stamp
-from crabwrap.store.policy_file import PolicyLike, as_origin, load_policy
+from crabwrap.store.graph import Graph
+from crabwrap.store.paths import HEADER, Paths, locate, source_of
 from crabwrap.store.wrapping import load_wrapping, save_wrapping
 
 _APPEND = "DAGMAN_DEFAULT_APPEND_VARS"

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
 
 
-class Shelf:
+class CheckpointStore:
     """The checkpoints of one node. Each of its jobs has a place of its own below `root`."""
 
     def __init__(self, root: str, shared: bool) -> None:

@@ -47,6 +47,15 @@ def write_json(
     write_text(path, json.dumps({"version": VERSION, **values}) + "\n", sync, locked)
 
 
+def stamp(path: str) -> list[Any]:
+    """Changes whenever the file does."""
+    try:
+        stat = os.stat(path)
+    except OSError:
+        return [path]
+    return [path, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_size, stat.st_ino]
+
+
 def remove(path: str) -> None:
     try:
         os.unlink(path)

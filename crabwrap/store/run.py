@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from crabwrap.store.folder import Folder
 
 
-class Run(Record):
+class DagRun(Record):
     number: int = 0
     cluster: int | None = None  # DAGMan's
     identity: str | None = None
@@ -31,10 +31,10 @@ class Run(Record):
     home: str | None = None  # where the state folder was when this was stored
 
 
-def load_run(folder: Folder, mend: bool = True) -> Run:
+def load_run(folder: Folder, mend: bool = True) -> DagRun:
     values = folder.read(folder.run_file, mend) or {}
     counts = (values.get("number", 0), values.get("renewals", 0))
-    run = Run.restore(values if all(type(count) is int for count in counts) else {})
+    run = DagRun.restore(values if all(type(count) is int for count in counts) else {})
     run.home = run.home or _home_beside(run, folder)
     if folder.has_left(run.home):
         run.dag, run.log, run.out = (
@@ -43,12 +43,12 @@ def load_run(folder: Folder, mend: bool = True) -> Run:
     return run
 
 
-def _home_beside(run: Run, folder: Folder) -> str | None:
+def _home_beside(run: DagRun, folder: Folder) -> str | None:
     """Release 1.0 stored no `home`, but `wrap` puts the state folder beside the wrapped DAG."""
     return folder.beside(run.dag) if run.dag and not run.numbered else None
 
 
-def save_run(folder: Folder, run: Run) -> None:
+def save_run(folder: Folder, run: DagRun) -> None:
     write_json(folder.run_file, run.replace(home=folder.path).to_json())
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from crabwrap.core.outcome import CAUSES, Outcome, Resubmit
 from crabwrap.core.policy import Policy
-from crabwrap.store.policy_file import load_policy
+from crabwrap.loading.policy_file import load_policy
 from crabwrap.testing import _builders as build
 
 try:

@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 from offline import event, exited, started, submitted
 
 from crabwrap import load_policy
+from crabwrap.attempt.gather import outcome_in_events
 from crabwrap.condor import events
-from crabwrap.hooks.gather import outcome_in_events
 
 HELD = event(
     12,

@@ -4,7 +4,7 @@ from itertools import count, cycle
 
 from crabwrap import load_policy
 from crabwrap.core import learn
-from crabwrap.core.cause import cause_of
+from crabwrap.core.causes import cause_of
 from crabwrap.core.decide import decide
 from crabwrap.core.history import History
 from crabwrap.core.learn import breaker

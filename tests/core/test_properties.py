@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from offline import Offline
 
 from crabwrap import Outcome, replay, settle
-from crabwrap.core.cause import RESOURCES
+from crabwrap.core.causes import RESOURCES
 from crabwrap.core.decide import MOST_BLAMELESS
 from crabwrap.testing import histories, outcomes, policies
 

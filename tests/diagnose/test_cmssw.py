@@ -2,9 +2,9 @@
 
 import pytest
 
+from crabwrap.core.evidence import Evidence
 from crabwrap.core.outcome import Outcome
 from crabwrap.diagnose.cmssw import diagnose
-from crabwrap.diagnose.evidence import Evidence
 
 FILE = "/store/data/Run3/Muon/b.root"
 LAST = "/store/data/Run3/Muon/last.root"

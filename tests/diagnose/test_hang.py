@@ -11,8 +11,8 @@ import pytest
 from diagnose.made_dumps import write_hang
 from invoke import invoke
 
+from crabwrap.core.evidence import Evidence
 from crabwrap.core.outcome import Outcome
-from crabwrap.diagnose.evidence import Evidence
 from crabwrap.diagnose.hang import diagnose
 
 SETTING = "TORCH_FR_DUMP_TEMP_FILE="

@@ -14,11 +14,12 @@ import time
 import pytest
 
 from crabwrap import Outcome, load_policy
-from crabwrap.condor.events import Ended
+from crabwrap.attempt.runner import zipapp as runner_zipapp
+from crabwrap.attempt.runner.job import RunnerJob
+from crabwrap.attempt.runner.lines import submit_lines
+from crabwrap.attempt.runner.returned import read_back
+from crabwrap.condor.events import Job
 from crabwrap.condor.submit import Description
-from crabwrap.hooks import runner_zipapp
-from crabwrap.hooks.job import RunnerJob
-from crabwrap.hooks.runner import read_back, submit_lines
 from crabwrap.worker import bundle
 from crabwrap.worker.files import BUNDLE
 
@@ -48,14 +49,14 @@ class Attempt:
     def post(self, **fields):
         ending = {"signal": -self.status} if self.status < 0 else {"exit_code": self.status}
         outcome = Outcome(node="A", **(fields or ending))
-        outcome, _, self.dumps = read_back(self.job, Ended(cluster=1, proc=self.proc), outcome)
+        outcome, _, self.dumps = read_back(self.job, Job(cluster=1, proc=self.proc), outcome)
         return outcome
 
 
 class Node:
     def __init__(self, root):
         self.root, self.folder, self.state = root, root / "node", root / "node" / "state"
-        self.shelf = self.state / "work/A/checkpoints/0/.crabwrap-checkpoints"
+        self.store = self.state / "work/A/checkpoints/0/.crabwrap-checkpoints"
         self.state.mkdir(parents=True)
         self.policy, self.held, self.attempts = {}, [], []
 
@@ -114,7 +115,7 @@ class Node:
         return self.start(script, *arguments, **how).finish()
 
     def kept(self):
-        return sorted(os.listdir(self.shelf)) if self.shelf.exists() else []
+        return sorted(os.listdir(self.store)) if self.store.exists() else []
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from crabwrap.hooks.runner import clear_checkpoints
+from crabwrap.attempt.runner.returned import clear_checkpoints
 
 TOOLS = """write() { mkdir -p "$CRABWRAP_CHECKPOINTS/$1"; echo "state $1" >"$CRABWRAP_CHECKPOINTS/$1/${2:-state}"; }
 commit() { "$CRABWRAP_COMMIT" "$CRABWRAP_CHECKPOINTS/$@"; }
@@ -32,7 +32,7 @@ def only(*places):
 def fail_after(node, script, **how):
     attempt = node.run(f"{TOOLS}{script}\nexit 1", **how)
     if node.place == "shared":
-        [node.shelf] = (node.root / "not/yet/there").glob("A.*/0")
+        [node.store] = (node.root / "not/yet/there").glob("A.*/0")
     return attempt
 
 
@@ -117,7 +117,7 @@ def test_ranks_that_commit_at_once_seal_it_once(node):
 
 def test_a_byte_flipped_in_storage_is_found_by_the_next_attempt(node):
     fail_after(node, "save 1 2").post()
-    flip(node.shelf / "2/state")
+    flip(node.store / "2/state")
     second = node.run('cat "$CRABWRAP_RESTART/state"')
     assert second.out == "state 1\n"
     assert "skipped damaged checkpoint 2: state has changed" in notes(second.post())
@@ -138,7 +138,7 @@ def test_a_checkpoint_that_the_payload_cannot_use_is_not_offered_again(node):
 
 def test_the_number_of_a_damaged_checkpoint_can_be_used_again(node):
     fail_after(node, "save 1 2").post()
-    flip(node.shelf / "2/state")
+    flip(node.store / "2/state")
     assert fail_after(node, "save 2").post().checkpointed
     assert restart(node) == "state 2\n"
 

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from crabwrap.core.cause import cause_of
+from crabwrap.core.causes import cause_of
 
 AWKWARD = ["two words", "", "it's", '"', "$HOME", "*", "--help", "-c", "a\nb", "é"]
 SHOW_ARGUMENTS = 'for word in "$@"; do printf "[%s]" "$word"; done'

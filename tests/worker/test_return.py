@@ -11,9 +11,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from crabwrap import Outcome
-from crabwrap.condor.events import Ended
-from crabwrap.core.cause import cause_of
-from crabwrap.hooks.runner import clear_checkpoints, read_back, submit_lines
+from crabwrap.attempt.runner.lines import submit_lines
+from crabwrap.attempt.runner.returned import clear_checkpoints, read_back
+from crabwrap.condor.events import Job
+from crabwrap.core.causes import cause_of
 from crabwrap.worker.manifest import MANIFEST
 
 SECRET = b"someone else's"
@@ -48,7 +49,7 @@ class Return:
         node.policy = {"checkpoints": {"enabled": True, "keep": 1}}
         self.job, self.outside = node.job(), node.root / "outside"
         submit_lines(self.job)
-        self.work, self.shelf = node.state / "work/A", node.shelf
+        self.work, self.store = node.state / "work/A", node.store
         self.bundle = self.work / "returned.t.1.0"
         (self.outside / "1").mkdir(parents=True)
         (self.outside / "1/state").write_bytes(SECRET)
@@ -60,7 +61,7 @@ class Return:
         WATCHED.append("")
         try:
             outcome = Outcome(node="A", **(ending or {"exit_code": 1}))
-            outcome = read_back(self.job, Ended(cluster=1, proc=0), outcome)[0]
+            outcome = read_back(self.job, Job(cluster=1, proc=0), outcome)[0]
             if cause_of(outcome) is None:
                 clear_checkpoints(self.job)
         finally:
@@ -83,7 +84,7 @@ def test_a_sound_bundle_is_taken_in(back):
     files = {"checkpoints/1/state": SECRET, f"checkpoints/1/{MANIFEST}": manifest_of("state")}
     back.bundle.write_bytes(packed(files))
     assert back.post().checkpointed
-    assert (back.shelf / "1/state").read_bytes() == SECRET
+    assert (back.store / "1/state").read_bytes() == SECRET
 
 
 @pytest.mark.parametrize(
@@ -104,12 +105,12 @@ def test_a_manifest_cannot_name_a_file_elsewhere(back, name):
 
 
 def test_a_report_cannot_name_a_folder_to_remove_or_read(back):
-    back.shelf.mkdir(parents=True)
-    names = [os.path.relpath(back.outside / "1", back.shelf), str(back.outside / "1"), ".."]
+    back.store.mkdir(parents=True)
+    names = [os.path.relpath(back.outside / "1", back.store), str(back.outside / "1"), ".."]
     checkpoints = {"unusable": names, "new": names, "restart": names[1]}
     back.bundle.write_bytes(packed({}, checkpoints=checkpoints, dumps=str(back.outside)))
     assert back.post().findings == {}
-    assert back.shelf.exists()
+    assert back.store.exists()
 
 
 @pytest.mark.parametrize("exit_code", [0, 1])

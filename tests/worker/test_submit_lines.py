@@ -4,8 +4,8 @@ import htcondor2
 import pytest
 
 from crabwrap import CrabwrapError
+from crabwrap.attempt.runner.lines import obstacle, submit_lines
 from crabwrap.condor.submit import Description
-from crabwrap.hooks.runner import obstacle, submit_lines
 
 
 @pytest.mark.parametrize(

@@ -18,11 +18,11 @@ from crabwrap.core.decision import Decision
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.outcome import Outcome
 from crabwrap.core.policy import Policy
-from crabwrap.launch.paths import locate
+from crabwrap.loading.cache import policy_in_force
+from crabwrap.loading.policy_file import load_policy
 from crabwrap.store.folder import Folder
 from crabwrap.store.node import all_nodes
-from crabwrap.store.policy_cache import policy_in_force
-from crabwrap.store.policy_file import load_policy
+from crabwrap.store.paths import locate
 
 _SNIFFED = 64 * 1024
 

@@ -17,11 +17,11 @@ from crabwrap.analysis.sources.jobs import (
     speaks_for_node,
     with_resubmits,
 )
+from crabwrap.attempt.gather import outcome_in_events
 from crabwrap.condor import events
-from crabwrap.condor.events import Ended
-from crabwrap.core.cause import cause_of
+from crabwrap.condor.events import Job
+from crabwrap.core.causes import cause_of
 from crabwrap.core.outcome import Outcome
-from crabwrap.hooks.gather import outcome_in_events
 
 _IMAGE_SIZE = 6
 _NOOP = 0  # the cluster of every node that has no job
@@ -29,7 +29,7 @@ _NOOP = 0  # the cluster of every node that has no job
 
 @dataclass
 class _Job:
-    run: Ended
+    run: Job
     memory_used: float | None = None
     ends: list[tuple[int, Outcome]] = field(default_factory=list)  # with their events' numbers
     last_event: int = 0
@@ -65,7 +65,7 @@ class Fold:
             self._close(event.cluster)  # the log of another schedd, or of a new one, follows
             cluster = self._open[event.cluster] = _Cluster()
         if event.proc not in cluster.jobs:
-            cluster.jobs[event.proc] = _Job(Ended(cluster=event.cluster, proc=event.proc))
+            cluster.jobs[event.proc] = _Job(Job(cluster=event.cluster, proc=event.proc))
         job = cluster.jobs[event.proc]
         if event.kind == _IMAGE_SIZE:
             job.memory_used = parsed.get("MemoryUsage", job.memory_used)
@@ -78,7 +78,7 @@ class Fold:
         released = event.kind == events.RELEASED and _is_held(run)
         if (requeued or released) and not run.notes:
             job.ends.append((job.last_event, self._outcome(job)))
-            run = job.run = Ended(cluster=run.cluster, proc=run.proc, node=run.node)
+            run = job.run = Job(cluster=run.cluster, proc=run.proc, node=run.node)
             job.memory_used = None
         job.last_event = self._count
         run.take(event)
@@ -132,7 +132,7 @@ class Fold:
         return with_resubmits(("", None, outcome) for _, outcome in self._done)
 
 
-def _is_held(run: Ended) -> bool:
+def _is_held(run: Job) -> bool:
     return run.status == "held" and run.hold_code not in PEOPLES_HOLDS
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 
 from crabwrap.analysis.sources.entry import Entry
-from crabwrap.core.cause import cause_of
+from crabwrap.core.causes import cause_of
 from crabwrap.core.outcome import Outcome, Resubmit
 
 PEOPLES_HOLDS = (1, 15, 16)  # no failures: a person's, and spooling

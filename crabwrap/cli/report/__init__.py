@@ -13,8 +13,8 @@ from crabwrap.cli.history import dag_label, pool_option, sources_argument
 from crabwrap.cli.terminal import warn
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.text import printable, some
+from crabwrap.loading.policy_file import load_policy
 from crabwrap.store.folder import SUFFIX
-from crabwrap.store.policy_file import load_policy
 
 
 @click.command("report")

@@ -13,7 +13,7 @@ from markupsafe import Markup
 
 from crabwrap import __version__
 from crabwrap.analysis.cost import show_cost
-from crabwrap.analysis.report import STATES, Step, Summary, Trouble
+from crabwrap.analysis.report import STATES, Row, Summary, Trouble
 from crabwrap.cli import attempts
 from crabwrap.cli.report.plots import plots
 from crabwrap.core.outcome import Resubmit
@@ -82,7 +82,7 @@ def _rows(summary: Summary, template: jinja2.Template) -> tuple[list[Markup], Co
     return [Markup(html) for _, html in shown], hidden
 
 
-def _described(step: Step) -> tuple[str, list[tuple[str, str]]]:
+def _described(step: Row) -> tuple[str, list[tuple[str, str]]]:
     line = step.line
     if isinstance(line, Resubmit):
         given = attempts.overrides(line)

@@ -13,7 +13,7 @@ from markupsafe import Markup
 from pygal.style import Style
 
 from crabwrap.analysis.cost import core_unit, show_cost
-from crabwrap.analysis.report import RESULTS, Place, Summary
+from crabwrap.analysis.report import RESULTS, Summary, Tally
 from crabwrap.core.text import counted, printable
 from crabwrap.core.units import show_size, show_time
 
@@ -129,7 +129,7 @@ def _waste(summary: Summary) -> Plot:
     return plot
 
 
-def _failure_rates(kind: str, places: Mapping[str, Place]) -> Plot:
+def _failure_rates(kind: str, places: Mapping[str, Tally]) -> Plot:
     plot = Plot(kind, f"Failure rate by {kind}", f"No attempt has a recorded {kind}.")
     if not places:
         return plot

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from crabwrap.core.cause import OUT_OF, RESOURCES, is_blameless
+from crabwrap.core.causes import OUT_OF, RESOURCES, is_blameless
 from crabwrap.core.record import Record
 from crabwrap.core.text import digest
 from crabwrap.core.wording import error_line, missing_file

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from crabwrap.core.cause import RESOURCES
+from crabwrap.core.causes import RESOURCES
 from crabwrap.core.learn.knowledge import doing_well, median, ran_short_before, touch
 
 TYPE_CHECKING = False

@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
     from typing import Any
 
+    from crabwrap.core.evidence import Evidence
     from crabwrap.core.outcome import Outcome
-    from crabwrap.diagnose.evidence import Evidence
 
 # A wrong call is the program's fault, and would be the same on any host.
 _POINTS_AT_HOST = ("stuck", "stalled", "no-dump")

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from crabwrap.diagnose.hang.waits import Wait
 
 
-class Charge(Record):
+class Accusation(Record):
     kind: str  # stuck, stalled, no-dump, mismatch or deadlock
     reason: str  # follows "rank N"
     op: Op  # where the others are
@@ -30,7 +30,7 @@ class Charge(Record):
 
 class Blame(Record):
     verdict: str  # hang, healthy or unclear
-    guilty: Mapping[int, Charge]
+    guilty: Mapping[int, Accusation]
     suspects: Sequence[int]
     op: Op | None
     doubt: str  # why the verdict is unclear, or why the suspects are no more than that
@@ -81,7 +81,7 @@ class _Inquiry:
             job.waits(),
             key=lambda w: (not w.certain, not w.absent, len(w.ranks) * (-1 if w.absent else 1)),
         )
-        self.guilty: dict[int, Charge] = {}
+        self.guilty: dict[int, Accusation] = {}
         self.suspects: set[int] = set()
         self.doubts: list[tuple[str, Op | None]] = []
         self.victims: set[int] = set()  # of another rank's wrong call
@@ -118,7 +118,7 @@ class _Inquiry:
                 reason = f"gave {op.size} to {describe(usual)}, and the others {usual.size}"
             else:
                 continue
-            self.guilty[rank] = Charge(kind="mismatch", reason=reason, op=usual)
+            self.guilty[rank] = Accusation(kind="mismatch", reason=reason, op=usual)
 
     def follow_waits(self) -> None:
         excused = self.victims.union(*(wait.ranks for wait in self.waits))
@@ -152,26 +152,26 @@ class _Inquiry:
                 why = f"the dumps do not list the members for {describe(wait.op)}"
                 self.doubt(why, wait.op, [*wait.maybe[:16], *([] if wait.certain else wait.ranks)])
 
-    def _charge(self, rank: int, wait: Wait) -> Charge:
+    def _charge(self, rank: int, wait: Wait) -> Accusation:
         trace, op = self.job.traces.get(rank), wait.op
         if trace is None:
             verb = "wait for it in" if wait.certain else "got no further than"
             reason = f"left no dump, and others {verb} {describe(op)}"
-            return Charge(kind="no-dump", reason=reason, op=op)
+            return Accusation(kind="no-dump", reason=reason, op=op)
         if trace.at and trace.at.state == PENDING and not trace.at.gloo:
             if (trace.at.group, trace.at.seq) == (op.group, op.seq):
                 reason = f"queued {describe(op)}, but its device never started it"
             else:
                 reason = f"never saw the end of {describe(trace.at)}, which others completed"
-            return Charge(kind="stalled", reason=reason, op=op)
+            return Accusation(kind="stalled", reason=reason, op=op)
         if op.p2p:
             reason = f"never answered {describe(op)} of rank {wait.ranks[0]}"
-            return Charge(kind="stuck", reason=reason, op=op)
+            return Accusation(kind="stuck", reason=reason, op=op)
         # The others may have queued more behind the collective that it missed.
         theirs = self.job.traces[wait.ranks[0]].recent.get(op.group, {})
         last = max(trace.recent.get(op.group, ()), default=op.seq - 1)
         op = theirs.get(last + 1, op)
-        return Charge(kind="stuck", reason=f"never reached {describe(op)}", op=op)
+        return Accusation(kind="stuck", reason=f"never reached {describe(op)}", op=op)
 
     def untangle(self) -> None:
         """Nobody is at the end of the waits, so they are a ring or have no one missing."""
@@ -185,7 +185,7 @@ class _Inquiry:
             ):
                 for rank, other in strays.items():
                     reason = f"is in {describe(other.op)} while most wait in {describe(wait.op)}"
-                    self.guilty[rank] = Charge(kind="deadlock", reason=reason, op=wait.op)
+                    self.guilty[rank] = Accusation(kind="deadlock", reason=reason, op=wait.op)
         if ring and not self.guilty:
             self.doubt("ranks wait for each other, with no majority", ring[0].op, place)
         for wait in self.waits:

@@ -20,6 +20,6 @@ def run_packs(
     job holds what probes may touch: `scratch`, `cpus`, `memory_mb`, `disk_mb` and `gpus`.
     """
     from .engine import run_all
-    from .run import Run
+    from .run import Probing
 
-    return run_all(names, Run(options, slot, out_dir, thorough))
+    return run_all(names, Probing(options, slot, out_dir, thorough))

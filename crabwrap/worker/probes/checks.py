@@ -6,7 +6,7 @@ import stat
 import tempfile
 import zlib
 
-from .run import Run
+from .run import Probing
 from .verdict import Judgement, failed, ok, unsupported
 
 MB = 1024 * 1024
@@ -15,7 +15,7 @@ MIN_FREE_MB = 16
 NOT_THE_HOST = (errno.EACCES, errno.EPERM, errno.EDQUOT, errno.EFBIG)
 
 
-def space(run: Run, folder: str) -> Judgement:
+def space(run: Probing, folder: str) -> Judgement:
     needed = run.options.get("min_free", MIN_FREE_MB)
     try:
         free = _free_mb(folder)
@@ -27,7 +27,7 @@ def space(run: Run, folder: str) -> Judgement:
     return _judge_shortage(run, folder, needed, short)
 
 
-def read_back(run: Run, folder: str) -> Judgement:
+def read_back(run: Probing, folder: str) -> Judgement:
     size_mb = 256 if run.thorough else 4
     try:
         room_mb = min(_free_mb(folder), run.slot.get("disk_mb") or float("inf"))
@@ -53,7 +53,7 @@ def read_back(run: Run, folder: str) -> Judgement:
     return ok(f"wrote and read back {size / MB:.3g} MB in {folder}")
 
 
-def required_path(run: Run, path: str) -> Judgement:
+def required_path(run: Probing, path: str) -> Judgement:
     # A stat alone neither starts an automount nor reaches the server behind a cache.
     try:
         mode = os.stat(path).st_mode
@@ -74,7 +74,7 @@ def _judge_error(path: str, error: OSError) -> Judgement:
     return (unsupported if error.errno in NOT_THE_HOST else failed)(f"{path}: {error.strerror}")
 
 
-def _judge_shortage(run: Run, folder: str, needed_mb: float, reason: str) -> Judgement:
+def _judge_shortage(run: Probing, folder: str, needed_mb: float, reason: str) -> Judgement:
     """A job that filled its own scratch must not get the host blamed."""
     if run.in_job and _free_mb(folder) < needed_mb <= _free_mb(folder) + _used_mb(folder):
         return unsupported(f"{reason}: the job's own files take the space")

@@ -13,7 +13,7 @@ from .gpus import nvidia
 from .judges import judge, own_command
 from .judges.storage import IN_PROGRESS
 from .packs import FACTS, PACKS
-from .run import Run, command_line
+from .run import Probing, command_line
 from .step import Pack, Step
 from .verdict import (
     FAILED,
@@ -33,7 +33,7 @@ POLL_S = 5.0
 OWN_COMMAND_LIMIT_S = 300
 
 
-def run_all(names: Sequence[str], run: Run) -> Result:
+def run_all(names: Sequence[str], run: Probing) -> Result:
     packs = [_run_pack(run, name) for name in sorted(set(names), key=list(names).index)]
     steps = [(pack["name"], step) for pack in packs for step in pack["steps"]]
     failures = [f"{name}: {step['reason']}" for name, step in steps if step["verdict"] == FAILED]
@@ -58,7 +58,7 @@ def _sum_up(verdicts: Sequence[str]) -> str:
     return OK if set(verdicts) == {OK} else PARTIAL
 
 
-def _run_pack(run: Run, name: str) -> Result:
+def _run_pack(run: Probing, name: str) -> Result:
     pack = PACKS.get(name, Pack(()))
     steps = list(pack.steps)
     own = run.options.get("commands", {}).get(name)
@@ -89,7 +89,7 @@ def _run_pack(run: Run, name: str) -> Result:
     }
 
 
-def _run_step(run: Run, pack_name: str, pack: Pack, step: Step) -> List[Result]:
+def _run_step(run: Probing, pack_name: str, pack: Pack, step: Step) -> List[Result]:
     items: List[str] = run.fact(step.each) if step.each else [""]
     limit_s = run.limit_s(step.limit_s + (3 * run.duration_s if step.load else 0))
     results: List[Result] = []
@@ -121,7 +121,7 @@ def _run_step(run: Run, pack_name: str, pack: Pack, step: Step) -> List[Result]:
 
 
 def _begin(
-    run: Run, pack_name: str, step: Step, items: Sequence[str]
+    run: Probing, pack_name: str, step: Step, items: Sequence[str]
 ) -> Tuple[List[str], List[Result]]:
     """Where a self-test did not start, the disk's log would show an old one's result."""
     begun, refused = [], []
@@ -136,7 +136,7 @@ def _begin(
 
 
 def _execute(
-    run: Run, pack: Pack, step: Step, items: Sequence[str], limit_s: float
+    run: Probing, pack: Pack, step: Step, items: Sequence[str], limit_s: float
 ) -> Tuple[List[Tuple[List[str], process.Child]], str]:
     started: List[Tuple[List[str], process.Child]] = []
     samplers = []
@@ -156,7 +156,7 @@ def _execute(
     return started, "".join(sampler.output() for sampler in samplers)
 
 
-def _start(run: Run, step: Step, item: str) -> Tuple[List[str], process.Child]:
+def _start(run: Probing, step: Step, item: str) -> Tuple[List[str], process.Child]:
     if step.check:
         return [], process.fork(partial(_own_check, run, step, item))
     if step.argv:
@@ -169,13 +169,13 @@ def _start(run: Run, step: Step, item: str) -> Tuple[List[str], process.Child]:
     return argv, process.start(argv, {"LC_ALL": "C", **env}, cwd, step.setup)
 
 
-def _own_check(run: Run, step: Step, item: str) -> str:
+def _own_check(run: Probing, step: Step, item: str) -> str:
     assert step.check
     judgement = step.check(run, item)
     return f"{judgement.verdict} {judgement.reason}\n"
 
 
-def _words(run: Run, template: str, item: str = "") -> List[str]:
+def _words(run: Probing, template: str, item: str = "") -> List[str]:
     def value(name: str) -> Any:
         if name == "item_uuid":
             return next(gpu["uuid"] for gpu in run.fact(nvidia) if gpu["index"] == item)
@@ -194,7 +194,7 @@ def _words(run: Run, template: str, item: str = "") -> List[str]:
     return words
 
 
-def _judge(run: Run, step: Step, item: str, child: process.Child, limit_s: float) -> Judgement:
+def _judge(run: Probing, step: Step, item: str, child: process.Child, limit_s: float) -> Judgement:
     code = None if child.timed_out else child.code
     if step.check:
         verdict, _, reason = child.output().strip().partition(" ")
@@ -224,7 +224,7 @@ def _result(name: str, judgement: Judgement, started: float) -> Result:
     }
 
 
-def _note_gpus(run: Run, pack: Pack, step: Step, item: str, judgement: Judgement) -> None:
+def _note_gpus(run: Probing, pack: Pack, step: Step, item: str, judgement: Judgement) -> None:
     """A GPU is FAILED only when a step names it, or tested no other."""
     if judgement.verdict == UNSUPPORTED or not step.gpu_key:
         return
@@ -243,7 +243,7 @@ def _note_gpus(run: Run, pack: Pack, step: Step, item: str, judgement: Judgement
             gpu.update(verdict=OK, reason="")
 
 
-def _keep_evidence(run: Run, pack_name: str, pack: Pack) -> List[str]:
+def _keep_evidence(run: Probing, pack_name: str, pack: Pack) -> List[str]:
     files = []
     for command in pack.evidence:
         try:

@@ -6,7 +6,7 @@ from typing import Dict, List, Optional, Sequence
 
 from . import process
 from .judges import judge
-from .run import Run
+from .run import Probing
 from .verdict import FAILED, UNSUPPORTED, CannotRun, json_object, no_result
 
 Gpu = Dict[str, str]
@@ -36,7 +36,7 @@ RVS_ACTIONS = {
 }
 
 
-def assigned(run: Run, variable: str = "CUDA_VISIBLE_DEVICES") -> Optional[List[str]]:
+def assigned(run: Probing, variable: str = "CUDA_VISIBLE_DEVICES") -> Optional[List[str]]:
     """Indexes or the starts of UUIDs; None for all. HTCondor writes an index as CUDA0 or OCL0."""
     if run.in_job:
         names = [str(name) for name in run.slot.get("gpus") or []]
@@ -50,7 +50,7 @@ def assigned(run: Run, variable: str = "CUDA_VISIBLE_DEVICES") -> Optional[List[
     return names
 
 
-def nvidia(run: Run) -> List[Gpu]:
+def nvidia(run: Probing) -> List[Gpu]:
     wanted = assigned(run)
     child = run.ask("nvidia-list", ["nvidia-smi", "-L"], hang=FAILED)
     text = child.output()
@@ -82,23 +82,23 @@ def nvidia(run: Run) -> List[Gpu]:
     return ours
 
 
-def nvidia_indexes(run: Run) -> List[str]:
+def nvidia_indexes(run: Probing) -> List[str]:
     return sorted({gpu["index"] for gpu in run.fact(nvidia)}, key=int)
 
 
-def nvidia_fields(run: Run) -> str:
+def nvidia_fields(run: Probing) -> str:
     run.fact(nvidia)
     known = run.ask("nvidia-fields", ["nvidia-smi", "--help-query-gpu"], hang=FAILED).output()
     return ",".join([FIELDS, *(field for field in NEWER_FIELDS if f'"{field}"' in known)])
 
 
-def loadable(run: Run) -> List[str]:
+def loadable(run: Probing) -> List[str]:
     if any("mig" in gpu for gpu in run.fact(nvidia)):
         raise CannotRun("the slot has a MIG share of a GPU, and this test takes all of it")
     return nvidia_indexes(run)
 
 
-def dcgm_ids(run: Run) -> str:
+def dcgm_ids(run: Probing) -> str:
     """DCGM's daemon sees the whole host, so its numbers can differ from ours."""
     loadable(run)
     text = run.ask("nvidia-dcgm-list", ["dcgmi", "discovery", "-l"]).output()
@@ -113,12 +113,12 @@ def dcgm_ids(run: Run) -> str:
     return ",".join(gpu["dcgm_id"] for gpu in run.fact(nvidia))
 
 
-def dcgm_tests(run: Run) -> str:
+def dcgm_tests(run: Probing) -> str:
     names = ["_".join(re.findall(r"\w+", name.lower())) for name in run.options["dcgm_tests"]]
     return ",".join(DCGM_TEST_NAMES.get(name, name) for name in names)
 
 
-def proftester(run: Run) -> str:
+def proftester(run: Probing) -> str:
     """DCGM ships one for each major version of CUDA, and each refuses the other drivers."""
     argv = ["nvidia-smi", "-q", "-d", "COMPUTE", "-i", loadable(run)[0]]
     text = run.ask("nvidia-cuda-version", argv, hang=FAILED).output()
@@ -128,17 +128,17 @@ def proftester(run: Run) -> str:
     return next(filter(process.find_program, names), "dcgmproftester")
 
 
-def launcher(run: Run) -> List[str]:
+def launcher(run: Probing) -> List[str]:
     return list(run.options.get("launcher", []))
 
 
-def nccl_visible(run: Run) -> List[str]:
+def nccl_visible(run: Probing) -> List[str]:
     """A launcher would carry our list to hosts with other GPUs, so there it is left to choose."""
     names = assigned(run) if run.in_job or not launcher(run) else None
     return [] if launcher(run) else names or []
 
 
-def nccl_gpus(run: Run) -> int:
+def nccl_gpus(run: Probing) -> int:
     """For each process."""
     if launcher(run):
         return 1
@@ -150,7 +150,7 @@ def nccl_gpus(run: Run) -> int:
         return 1  # all_reduce_perf says so itself if there is none
 
 
-def amd(run: Run) -> List[str]:
+def amd(run: Probing) -> List[str]:
     wanted = assigned(run, "ROCR_VISIBLE_DEVICES")
     text = run.ask("amd-list", ["rocm-smi", "--showuniqueid", "--json"], hang=FAILED).output()
     found = []
@@ -168,7 +168,7 @@ def amd(run: Run) -> List[str]:
     return [gpu["index"] for gpu in _choose(found, wanted)]
 
 
-def rvs_config(run: Run, module: str) -> str:
+def rvs_config(run: Probing, module: str) -> str:
     settings = [
         f"name: {module}",
         f"module: {module}",

@@ -7,7 +7,7 @@ import resource
 import tempfile
 from typing import List
 
-from .run import Run
+from .run import Probing
 from .verdict import CannotRun
 
 QUICK_MEMORY_MB = 64
@@ -16,22 +16,22 @@ MEMTESTER_MB_PER_S = 4
 SYS = "/sys"
 
 
-def scratch(run: Run) -> List[str]:
+def scratch(run: Probing) -> List[str]:
     return [str(run.slot.get("scratch") or tempfile.gettempdir())]
 
 
-def paths(run: Run) -> List[str]:
+def paths(run: Probing) -> List[str]:
     if not run.options.get("paths"):
         raise CannotRun("no path is required: give --path, or paths in the policy's [probes]")
     return list(run.options["paths"])
 
 
-def cpus(run: Run) -> int:
+def cpus(run: Probing) -> int:
     allowed = len(os.sched_getaffinity(0))
     return max(1, min(allowed, int(run.slot.get("cpus") or 1))) if run.in_job else allowed
 
 
-def memory_mb(run: Run) -> int:
+def memory_mb(run: Probing) -> int:
     """Half of what we may use, so that neither the kernel nor HTCondor ends the job for it."""
     limits = [_number("/proc/meminfo", r"MemAvailable:\s*(\d+)") / 1024, _cgroup_limit_mb()]
     if run.in_job:
@@ -44,12 +44,12 @@ def memory_mb(run: Run) -> int:
     return size
 
 
-def memtester_mb(run: Run) -> int:
+def memtester_mb(run: Probing) -> int:
     """memtester has no time option, so its size stands for the duration."""
     return min(run.fact(memory_mb), MEMTESTER_MB_PER_S * run.duration_s)
 
 
-def memory_threads(run: Run) -> int:
+def memory_threads(run: Probing) -> int:
     return max(1, min(cpus(run), run.fact(memory_mb) // SMALLEST_MEMORY_MB))
 
 
@@ -60,7 +60,7 @@ def forbid_locking() -> None:
         resource.setrlimit(resource.RLIMIT_MEMLOCK, (0, hard))
 
 
-def disks(run: Run) -> List[str]:
+def disks(run: Probing) -> List[str]:
     if run.options.get("devices"):
         return list(run.options["devices"])
     if run.in_job:
@@ -74,17 +74,17 @@ def disks(run: Run) -> List[str]:
     return found
 
 
-def nvme_disks(run: Run) -> List[str]:
+def nvme_disks(run: Probing) -> List[str]:
     return [disk for disk in run.fact(disks) if "nvme" in os.path.realpath(disk).split("/")[-1]]
 
 
-def smart_self_tests(run: Run) -> List[str]:
+def smart_self_tests(run: Probing) -> List[str]:
     if run.in_job:
         raise CannotRun("a job starts no self-test, since the disk is not the slot's own")
     return [disk for disk in run.fact(disks) if disk not in nvme_disks(run)]
 
 
-def nvme_self_tests(run: Run) -> List[str]:
+def nvme_self_tests(run: Probing) -> List[str]:
     return [] if run.in_job else nvme_disks(run)
 
 

@@ -3,26 +3,26 @@
 from typing import Dict
 
 from . import checks, gpus, host, process
-from .run import Run
+from .run import Probing
 from .step import Fact, Pack, Step
 from .verdict import FAILED
 
 HOUR_S = 3600
 
 
-def _thorough(run: Run) -> bool:
+def _thorough(run: Probing) -> bool:
     return run.thorough
 
 
-def _dcgm_level(run: Run) -> bool:
+def _dcgm_level(run: Probing) -> bool:
     return run.thorough and ("dcgm_level" in run.options or not run.options.get("dcgm_tests"))
 
 
-def _dcgm_tests(run: Run) -> bool:
+def _dcgm_tests(run: Probing) -> bool:
     return run.thorough and bool(run.options.get("dcgm_tests"))
 
 
-def _self_test(run: Run) -> bool:
+def _self_test(run: Probing) -> bool:
     return bool(run.options.get("self_test"))
 
 

@@ -12,7 +12,7 @@ T = TypeVar("T")
 QUERY_LIMIT_S = 60.0
 
 
-class Run:
+class Probing:
     def __init__(
         self,
         options: Mapping[str, Any],
@@ -34,7 +34,7 @@ class Run:
         except OSError:
             pass  # a broken scratch is for its pack to report
 
-    def fact(self, find: Callable[["Run"], T]) -> T:
+    def fact(self, find: Callable[["Probing"], T]) -> T:
         """Find something out once, or fail to, however many steps need it."""
         if find not in self._known:
             try:

@@ -2,10 +2,10 @@
 
 from typing import Any, Callable, Mapping, NamedTuple, Optional, Sequence
 
-from .run import QUERY_LIMIT_S, Run
+from .run import QUERY_LIMIT_S, Probing
 from .verdict import UNSUPPORTED, Judgement
 
-Fact = Callable[[Run], Any]
+Fact = Callable[[Probing], Any]
 
 
 class Step(NamedTuple):
@@ -14,7 +14,9 @@ class Step(NamedTuple):
     # a list's name becomes that list.
     command: str = ""
     tool: str = ""  # whose judge reads the output
-    check: Optional[Callable[[Run, str], Judgement]] = None  # our own code, in place of a command
+    check: Optional[Callable[[Probing, str], Judgement]] = (
+        None  # our own code, in place of a command
+    )
     argv: Sequence[str] = ()  # a policy's own command, run as it is written
     env: Mapping[str, str] = {}
     when: Optional[Fact] = None  # the step is left out unless this holds

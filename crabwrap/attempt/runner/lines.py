@@ -1,4 +1,4 @@
-"""The runner's share of the hooks: whether a job can take it, and the lines that put it there."""
+"""Whether a job can take the runner, and the submit lines that put it there."""
 
 from __future__ import annotations
 
@@ -6,10 +6,10 @@ import json
 import os
 import re
 
+from crabwrap.attempt.runner.returned import Work
+from crabwrap.attempt.runner.zipapp import zipapp
 from crabwrap.condor.additions import runtime_requests
 from crabwrap.core.errors import CrabwrapError
-from crabwrap.hooks.runner_return import Work, clear_checkpoints, read_back
-from crabwrap.hooks.runner_zipapp import zipapp
 from crabwrap.worker.files import BUNDLE
 
 TYPE_CHECKING = False
@@ -17,10 +17,8 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
     from typing import Any
 
+    from crabwrap.attempt.runner.job import RunnerJob
     from crabwrap.condor.submit import Description
-    from crabwrap.hooks.job import RunnerJob
-
-__all__ = ["clear_checkpoints", "obstacle", "read_back", "submit_lines"]
 
 _INPUTS = ("transfer_input_files", "TransferInputFiles")
 _OUTPUTS = ("transfer_output_files", "TransferOutputFiles")
@@ -120,9 +118,9 @@ def _keep_meanings(description: Description) -> Iterator[str]:
 
 def _transfers(description: Description, work: Work, payload: str | None) -> Iterator[str]:
     inputs = [_own(description, *_INPUTS), payload]
-    if work.shelf and not work.shelf.shared:
-        for proc in work.shelf.stocked():
-            yield f"crabwrap_restart_{proc} = {work.shelf.place(proc)}"
+    if work.store and not work.store.shared:
+        for proc in work.store.stocked():
+            yield f"crabwrap_restart_{proc} = {work.store.place(proc)}"
         inputs.append("$(crabwrap_restart_$(Process):)")
     yield f"transfer_input_files = {', '.join(filter(None, inputs))}"
     # With no list, HTCondor returns every new file, and ours among them.
@@ -148,8 +146,8 @@ def _asked(job: RunnerJob, work: Work) -> dict[str, Any]:
             "keep": policy.checkpoints["keep"],
             "local_checkpoints": policy.checkpoints["local_directory"],
         },
-        "checkpoints": work.shelf.root if work.shelf else None,
-        "shared": bool(work.shelf and work.shelf.shared),
+        "checkpoints": work.store.root if work.store else None,
+        "shared": bool(work.store and work.store.shared),
         "forced": list(runner["enforce"]),
         "held": list(job.enforce),
         "runtimes": {request.attribute: request.unit for request in runtime_requests(policy)},

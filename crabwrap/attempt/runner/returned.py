@@ -8,9 +8,9 @@ from __future__ import annotations
 
 import os
 
-from crabwrap.core.cause import cause_of
+from crabwrap.core.causes import cause_of
 from crabwrap.core.text import digest, some
-from crabwrap.store.checkpoints import Shelf
+from crabwrap.store.checkpoints import CheckpointStore
 from crabwrap.worker import bundle
 from crabwrap.worker.files import CHUNK, Fault, is_folder, read_object, remove, write_object
 from crabwrap.worker.manifest import is_number
@@ -20,9 +20,9 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from crabwrap.condor.events import Ended
+    from crabwrap.attempt.runner.job import RunnerJob
+    from crabwrap.condor.events import Job
     from crabwrap.core.outcome import Outcome
-    from crabwrap.hooks.job import RunnerJob
 
 _CAUSES = ("host", "hang", "memory", "disk", "runtime")
 _OUTPUT_HOLD = 12
@@ -35,7 +35,7 @@ class Work:
 
     def __init__(self, job: RunnerJob) -> None:
         self.folder = f"{os.path.abspath(job.state_dir)}/work/{job.key}"
-        self.shelf: Shelf | None = None
+        self.store: CheckpointStore | None = None
         self._job, self._shared_file = job, f"{self.folder}/shared.json"
 
     def begin(self) -> None:
@@ -56,12 +56,12 @@ class Work:
                 )
         else:
             remove(self._shared_file)
-        self.find_shelf()
+        self.find_store()
 
-    def find_shelf(self) -> Shelf:
+    def find_store(self) -> CheckpointStore:
         shared = self._shared_root()
-        self.shelf = Shelf(shared or f"{self.folder}/checkpoints", shared=bool(shared))
-        return self.shelf
+        self.store = CheckpointStore(shared or f"{self.folder}/checkpoints", shared=bool(shared))
+        return self.store
 
     def _shared_root(self) -> str | None:
         try:
@@ -89,18 +89,18 @@ class Work:
     def bundle(self, cluster: object, proc: object) -> str:
         return f"{self.folder}/returned.{self._job.token}.{cluster}.{proc}"
 
-    def evidence(self, ended: Ended) -> str:
+    def evidence(self, ended: Job) -> str:
         return f"{self.folder}/attempt.{self._job.token}.{ended.cluster}.{ended.proc}"
 
 
 def read_back(
-    job: RunnerJob, ended: Ended, outcome: Outcome
+    job: RunnerJob, ended: Job, outcome: Outcome
 ) -> tuple[Outcome, dict[str, Any], str | None]:
     """The outcome with the runner's facts, the job report, and the folder of any dumps."""
     work = Work(job)
     if not is_folder(work.folder):
         return outcome, {}, None
-    shelf, evidence = work.find_shelf(), work.evidence(ended)
+    store, evidence = work.find_store(), work.evidence(ended)
     returned = work.bundle(ended.cluster, ended.proc)
     account = _saved_account(evidence)
     if account is None:
@@ -111,11 +111,11 @@ def read_back(
             notes = _checkpoint_notes(report)
             findings = {**told.findings, "checkpoints": notes} if notes else told.findings
             return told.replace(findings=findings), report, None
-        account = _take_in(job, shelf, ended.proc, returned, evidence, report, trouble)
+        account = _take_in(job, store, ended.proc, returned, evidence, report, trouble)
         write_object(f"{evidence}/account.json", account)
     report = _table(account, "report")
-    shelf.forget(ended.proc, _listed(account, "damaged"))
-    shelf.prune(ended.proc, job.policy.checkpoints["keep"])
+    store.forget(ended.proc, _listed(account, "damaged"))
+    store.prune(ended.proc, job.policy.checkpoints["keep"])
     remove(f"{evidence}/checkpoints")
     remove(returned)
 
@@ -133,7 +133,7 @@ def clear_checkpoints(job: RunnerJob) -> None:
     """Only once all of the node's jobs have succeeded, since a retry runs every one again."""
     work = Work(job)
     if is_folder(work.folder):
-        work.find_shelf().clear()
+        work.find_store().clear()
 
 
 def _saved_account(evidence: str) -> dict[str, Any] | None:
@@ -156,7 +156,7 @@ def _report_in(returned: str) -> tuple[dict[str, Any], str | None]:
 
 def _take_in(
     job: RunnerJob,
-    shelf: Shelf,
+    store: CheckpointStore,
     proc: int,
     returned: str,
     evidence: str,
@@ -172,16 +172,16 @@ def _take_in(
         remove(evidence)
     os.makedirs(evidence, exist_ok=True)
 
-    shelf.forget(proc, _listed(_checkpoints_in(report), "unusable"), spare=job.token)
-    damaged = {} if shelf.shared else shelf.admit(proc, f"{evidence}/checkpoints")
-    newest, on_shelf = shelf.inspect(proc)
-    checkpointed = bool(newest and shelf.made_by(proc, newest, job.token))
-    if shelf.shared and not os.path.lexists(shelf.root):  # only the workers mount it
+    store.forget(proc, _listed(_checkpoints_in(report), "unusable"), spare=job.token)
+    damaged = {} if store.shared else store.admit(proc, f"{evidence}/checkpoints")
+    newest, in_store = store.inspect(proc)
+    checkpointed = bool(newest and store.made_by(proc, newest, job.token))
+    if store.shared and not os.path.lexists(store.root):  # only the workers mount it
         checkpointed = bool(_listed(_checkpoints_in(report), "new"))
 
     notes = _checkpoint_notes(report)
     notes += [
-        f"skipped damaged checkpoint {n}: {why}" for n, why in {**damaged, **on_shelf}.items()
+        f"skipped damaged checkpoint {n}: {why}" for n, why in {**damaged, **in_store}.items()
     ]
     if newest:
         notes.append(f"checkpoint {newest} is the newest that counts")
@@ -192,7 +192,7 @@ def _take_in(
     return {
         "report": report,
         "findings": {name: value for name, value in findings.items() if value},
-        "damaged": list(on_shelf),
+        "damaged": list(in_store),
         "checkpointed": checkpointed,
     }
 

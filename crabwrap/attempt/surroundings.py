@@ -14,7 +14,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from crabwrap.hooks.context import Context
+    from crabwrap.attempt.context import Context
 
 _LOG_BYTES = 2 * 1024**2
 

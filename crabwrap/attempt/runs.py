@@ -8,7 +8,7 @@ import time
 from crabwrap.condor import dagman
 from crabwrap.condor.events import begins_before
 from crabwrap.store.files import remove
-from crabwrap.store.run import Run, load_run, save_run, start_afresh
+from crabwrap.store.run import DagRun, load_run, save_run, start_afresh
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ def copy_that_calls(folder: Folder, caller: dagman.Caller | None) -> str | None:
     return twin if twin and folder.has_left(twin) and os.path.isdir(twin) else None
 
 
-def current_run(folder: Folder, policy: Policy, caller: dagman.Caller | None) -> Run:
+def current_run(folder: Folder, policy: Policy, caller: dagman.Caller | None) -> DagRun:
     run = load_run(folder)
     if caller is None or _is_of(run, caller):
         return run
@@ -40,14 +40,14 @@ def current_run(folder: Folder, policy: Policy, caller: dagman.Caller | None) ->
     return run
 
 
-def _is_of(run: Run, caller: dagman.Caller) -> bool:
+def _is_of(run: DagRun, caller: dagman.Caller) -> bool:
     return run.cluster == caller.cluster and caller.identity in (run.identity, str(run.cluster))
 
 
-def _next_run(folder: Folder, policy: Policy, old: Run, caller: dagman.Caller) -> Run:
+def _next_run(folder: Folder, policy: Policy, old: DagRun, caller: dagman.Caller) -> DagRun:
+    from crabwrap.attempt.learning import note_resubmit
     from crabwrap.condor.commands import settings
     from crabwrap.condor.rescue import latest_rescue
-    from crabwrap.hooks.learning import note_resubmit
     from crabwrap.store.wrapping import load_wrapping
 
     log, flags = dagman.node_log(caller.dag, caller.out), caller.arguments

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import re
 
+from crabwrap.attempt.surroundings import other_hosts
 from crabwrap.condor.classads import is_among
-from crabwrap.hooks.surroundings import other_hosts
 from crabwrap.store.learned import load_knowledge
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
+    from crabwrap.attempt.context import Context
     from crabwrap.condor.submit import Description
     from crabwrap.core.history import History
-    from crabwrap.hooks.context import Context
 
 _MOST_ASKED = 2000
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 
+from crabwrap import worker
 from crabwrap.core.text import digest
 
-_SOURCE = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "worker")
+_SOURCE = os.path.dirname(os.path.abspath(worker.__file__))
 _PACKAGE = "crabwrap_worker"
 
 # The check of each Python also notes the environment and the ignored signals, since both the shell

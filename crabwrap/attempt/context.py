@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 
+from crabwrap.attempt.runner.job import RunnerJob
 from crabwrap.condor.dagfile import variables
 from crabwrap.condor.submit import Description, read_source
 from crabwrap.core.record import Record
-from crabwrap.hooks.job import RunnerJob
 from crabwrap.store.folder import key_of
 from crabwrap.store.plan import Spec, read_spec
 
@@ -18,13 +18,13 @@ if TYPE_CHECKING:
 
     from crabwrap.core.policy import Policy
     from crabwrap.store.folder import Folder
-    from crabwrap.store.run import Run
+    from crabwrap.store.run import DagRun
 
 
 class Context(Record):
     folder: Folder
     policy: Policy
-    run: Run
+    run: DagRun
     node: str
     dag_node: str  # DAGMan's name for it
     directory: str

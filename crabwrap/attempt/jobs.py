@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import time
 
-from crabwrap.condor.events import Ended, find_node
+from crabwrap.attempt.settle import conclude, settle_jobs
+from crabwrap.condor.events import Job, find_node
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.outcome import Outcome
-from crabwrap.hooks.conclude import conclude, settle_jobs
 from crabwrap.store.files import write_json
 
 TYPE_CHECKING = False
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
     from typing import Any
 
-    from crabwrap.hooks.context import Context
+    from crabwrap.attempt.context import Context
     from crabwrap.store.folder import Folder
     from crabwrap.store.node import NodeState
 
@@ -29,7 +29,7 @@ def settle_orphan(context: Context, state: NodeState) -> bool:
     context = context.as_of(pending) if "directory" in pending else context
     if "outcome" in pending:
         return settle_jobs(context, state, (), None) is not None
-    jobs: list[Ended] | None = []
+    jobs: list[Job] | None = []
     if pending.get("run") == context.run.number and context.run.log:
         try:
             jobs = own_jobs(state, find_node(context.run.log, context.dag_node, pending["offset"]))
@@ -41,7 +41,7 @@ def settle_orphan(context: Context, state: NodeState) -> bool:
         if not pending.get("dagman"):
             return False  # there is only the log to go by
         left = _left_by(context, pending["dagman"], pending["time"])
-        logged, found = jobs, map(Ended.restore, left["jobs"].get(context.dag_node, ()))
+        logged, found = jobs, map(Job.restore, left["jobs"].get(context.dag_node, ()))
         jobs = own_jobs(state, list(found))
         if context.dag_node in left["queued"]:
             return False
@@ -59,7 +59,7 @@ def settle_orphan(context: Context, state: NodeState) -> bool:
     return settle_jobs(context, state, jobs, None) is not None
 
 
-def own_jobs(state: NodeState, jobs: Sequence[Ended]) -> list[Ended]:
+def own_jobs(state: NodeState, jobs: Sequence[Job]) -> list[Job]:
     """The jobs, unless they are an earlier attempt's."""
     pending = state.pending or {}
     if not jobs or jobs[0].notes.get("token", pending["token"]) != pending["token"]:
@@ -70,7 +70,7 @@ def own_jobs(state: NodeState, jobs: Sequence[Ended]) -> list[Ended]:
 def note_left(
     folder: Folder,
     dagman: int,
-    jobs: Mapping[str, Sequence[Ended]],
+    jobs: Mapping[str, Sequence[Job]],
     complete: bool,
     queued: Sequence[str] = (),
 ) -> dict[str, Any]:
@@ -105,7 +105,7 @@ def _left_by(context: Context, dagman: int, since: float) -> dict[str, Any]:
                 raise
             ads = []  # this schedd keeps no history
         past = [job_in(ad, site) for ad in ads]
-        jobs: dict[str, list[Ended]] = {}
+        jobs: dict[str, list[Job]] = {}
         for job in sorted([*past, *queue], key=lambda job: (-job.cluster, job.time or 0)):
             kept = jobs.setdefault(job.node or "", [])
             if all(other.cluster == job.cluster and other.proc != job.proc for other in kept):

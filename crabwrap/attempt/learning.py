@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import time
 
+from crabwrap.attempt.surroundings import surroundings
 from crabwrap.condor import broadcast
 from crabwrap.core import learn
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.learn import breaker
 from crabwrap.core.learn.knowledge import sighting_of
 from crabwrap.core.outcome import Outcome
-from crabwrap.hooks.surroundings import surroundings
 from crabwrap.store import learned
 
 TYPE_CHECKING = False
@@ -18,10 +18,10 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Mapping, Sequence
     from typing import Any
 
+    from crabwrap.attempt.context import Context
     from crabwrap.core.decision import Decision
     from crabwrap.core.learn.knowledge import Knowledge
     from crabwrap.core.policy import Policy
-    from crabwrap.hooks.context import Context
     from crabwrap.store.folder import Folder
     from crabwrap.store.node import NodeState
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from crabwrap.condor.commands import query
 from crabwrap.condor.dagman import latest_dagman
 from crabwrap.core.errors import CrabwrapError
-from crabwrap.launch.paths import Paths
+from crabwrap.store.paths import Paths
 
 
 @dataclass(frozen=True)

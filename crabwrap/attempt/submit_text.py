@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Any
 
+    from crabwrap.attempt.context import Context
     from crabwrap.condor.submit import Description
-    from crabwrap.hooks.context import Context
     from crabwrap.store.node import NodeState
 
 _FIRST_WAVE = 5  # times the nodes that a quarantine needs
@@ -51,13 +51,13 @@ def our_lines(
         is_behind=not history.charges and _is_behind_first_wave(context, description),
     )
     if history.avoid_hosts or history.avoid_sites or history.allow_sites or history.deny_sites:
-        from crabwrap.hooks.avoid import placement
+        from crabwrap.attempt.avoid import placement
 
         trimmed = placement(context, history, description)
         additions.avoid_hosts, additions.avoid_sites, additions.site_list = trimmed
     lines = additions.lines()
     if context.policy.runner["enabled"] and description:
-        from crabwrap.hooks import runner
+        from crabwrap.attempt.runner import lines as runner
 
         try:
             obstacle = runner.obstacle(description)
@@ -81,7 +81,7 @@ def _is_behind_first_wave(context: Context, description: Description | None) -> 
         return False  # no host is chosen for these, and the schedd may not look again for minutes
     behind = count_start(context.folder) - _FIRST_WAVE * quarantine["nodes"]
     if behind == 1:
-        from crabwrap.hooks.learning import note_full_wave
+        from crabwrap.attempt.learning import note_full_wave
 
         note_full_wave(context)
     return bool(behind > 0)

@@ -5,30 +5,30 @@ from __future__ import annotations
 import os
 import time
 
+from crabwrap.attempt import traces
 from crabwrap.condor.additions import DISK, MEMORY, requested_runtime
 from crabwrap.condor.classads import evaluated
 from crabwrap.condor.dagfile import variables
-from crabwrap.condor.events import Ended
+from crabwrap.condor.events import Job
 from crabwrap.condor.submit import Description
-from crabwrap.core.cause import FROM_HOLD, cause_of
+from crabwrap.core.causes import FROM_HOLD, cause_of
+from crabwrap.core.evidence import Evidence
 from crabwrap.core.outcome import Outcome
-from crabwrap.diagnose.evidence import Evidence
-from crabwrap.hooks import traces
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
     from typing import Any
 
+    from crabwrap.attempt.context import Context
     from crabwrap.core.policy import Policy
-    from crabwrap.hooks.context import Context
 
 # DAGMan's $RETURN where the job gave no code.
 SUBMIT_FAILED, REMOVED, PRE_FAILED = -1001, -1002, -1004
 _OUTPUT_HOLD = 12
 
 
-def outcome_in_events(node: str, job: Ended, policy: Policy) -> Outcome:
+def outcome_in_events(node: str, job: Job, policy: Policy) -> Outcome:
     site_attribute = policy.pool["site_attribute"].lower()
     outcome = Outcome(
         node=node,
@@ -63,7 +63,7 @@ def outcome_in_events(node: str, job: Ended, policy: Policy) -> Outcome:
     return outcome
 
 
-def _amounts(job: Ended, name: str, typed: float | None, unit: float) -> list[float | None]:
+def _amounts(job: Job, name: str, typed: float | None, unit: float) -> list[float | None]:
     """Requested and used. A request that is no constant is evaluated late, so the slot tells."""
     used, requested, allocated = job.usage.get(name, (None, None, None))
     if not typed:
@@ -97,7 +97,7 @@ def _add_hold_facts(outcome: Outcome) -> None:
 
 
 def gather(
-    context: Context, pending: Mapping[str, Any], jobs: Sequence[Ended], returned: int | None
+    context: Context, pending: Mapping[str, Any], jobs: Sequence[Job], returned: int | None
 ) -> tuple[Outcome, Evidence]:
     """A multi-job node's outcome is its first real failure, not a sibling that DAGMan removed."""
     required = context.policy.report["required"]
@@ -106,7 +106,7 @@ def gather(
     elif returned == 0:
         jobs = [job if job.is_over else _as_returned(job, 0) for job in jobs]
 
-    def rank(found: tuple[Ended, Outcome, Evidence]) -> int:
+    def rank(found: tuple[Job, Outcome, Evidence]) -> int:
         job, outcome, _ = found
         if cause_of(outcome, required) is None:
             return 2
@@ -124,7 +124,7 @@ def gather(
     return outcome, evidence
 
 
-def _as_returned(job: Ended, returned: int) -> Ended:
+def _as_returned(job: Job, returned: int) -> Job:
     """DAGMan's word stands where the log is silent."""
     if returned == REMOVED:
         return job.replace(
@@ -135,8 +135,8 @@ def _as_returned(job: Ended, returned: int) -> Ended:
 
 
 def _examined(
-    context: Context, pending: Mapping[str, Any], job: Ended
-) -> tuple[Ended, Outcome, Evidence]:
+    context: Context, pending: Mapping[str, Any], job: Job
+) -> tuple[Job, Outcome, Evidence]:
     outcome = outcome_in_events(context.node, job, context.policy)
     evidence = Evidence(directory=context.directory, since=pending.get("time", 0))
     if job.reruns and job.started:
@@ -144,7 +144,7 @@ def _examined(
     if context.policy.report["path"] and job.status == "ended" or outcome.hold_code == _OUTPUT_HOLD:
         _add_report(context, job, outcome, evidence)
     if pending.get("runner"):
-        from crabwrap.hooks.runner import read_back
+        from crabwrap.attempt.runner.returned import read_back
 
         runner_job = context.runner_job(pending)
         told, report, evidence.dumps = read_back(runner_job, job, outcome)
@@ -156,7 +156,7 @@ def _examined(
     return job, outcome, evidence
 
 
-def _add_report(context: Context, job: Ended, outcome: Outcome, evidence: Evidence) -> None:
+def _add_report(context: Context, job: Job, outcome: Outcome, evidence: Evidence) -> None:
     path = _path(context, job, "report")
     if not path:
         return
@@ -174,7 +174,7 @@ def _add_report(context: Context, job: Ended, outcome: Outcome, evidence: Eviden
         outcome.site = site.strip()[:255] or None
 
 
-def _path(context: Context, job: Ended, name: str) -> str | None:
+def _path(context: Context, job: Job, name: str) -> str | None:
     path = job.notes.get(name)
     if not path and name == "report" and context.policy.report["path"]:
         # The submit event has none: the policy was edited, or our lines were not included.
@@ -187,7 +187,7 @@ def _path(context: Context, job: Ended, name: str) -> str | None:
     return os.path.join(context.directory, job.notes.get("initialdir", ""), path)
 
 
-def _why_no_log(job: Ended, evidence: Evidence) -> str | None:
+def _why_no_log(job: Job, evidence: Evidence) -> str | None:
     if not job.notes or job.started is None:
         return None
     if not (job.notes.get("error") or job.notes.get("output")):

@@ -12,8 +12,8 @@ from typing import Any, Union
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.policy import TABLES, Policy
 from crabwrap.core.text import did_you_mean, digest, nearest
-from crabwrap.store.policy_cache import stamp
-from crabwrap.store.policy_schema import SHIPPED, Mistake, Place, checked
+from crabwrap.loading.schema import SHIPPED, KeyPath, Mistake, checked
+from crabwrap.store.files import stamp
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -159,7 +159,7 @@ def _layered(
     return merged
 
 
-def _say(label: str, document: dict[str, Any], place: Place, message: str) -> str:
+def _say(label: str, document: dict[str, Any], place: KeyPath, message: str) -> str:
     where = ""
     if len(place) > 1 and place[0] == "rule" and isinstance(place[1], int):
         name = document["rule"][place[1]].get("name")
@@ -222,7 +222,7 @@ def _contradictions(merged: dict[str, Any]) -> Iterator[Mistake]:
                 )
     for n, rule in enumerate(merged["rule"]):
         if "handler" in rule:
-            from crabwrap.store.handlers import handler_names, is_handler
+            from crabwrap.loading.handlers import handler_names, is_handler
 
             if not is_handler(rule["handler"]):
                 cure = did_you_mean(rule["handler"], handler_names())

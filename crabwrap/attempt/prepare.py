@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Any
 
+    from crabwrap.attempt.context import Context
     from crabwrap.core.decision import Decision
-    from crabwrap.hooks.context import Context
     from crabwrap.store.node import NodeState
 
 
@@ -49,7 +49,7 @@ def pre(context: Context) -> Preparation:
                 exit_code=DEFER, reason="Its own script defers.", not_before=state.script_due
             )
         if state.pending:
-            from crabwrap.hooks.orphans import settle_orphan
+            from crabwrap.attempt.jobs import settle_orphan
 
             if not settle_orphan(context, state):
                 return Preparation(exit_code=DEFER, reason="Its last attempt is not over.")
@@ -83,12 +83,12 @@ def _waiting(context: Context, state: NodeState) -> Preparation | None:
 
 
 def _start(context: Context, state: NodeState) -> Preparation:
-    from crabwrap.hooks.submit_text import our_lines, whole_file
+    from crabwrap.attempt.submit_text import our_lines, whole_file
 
     folder, run, notice = context.folder, context.run, read_notice(context.folder)
     verdict = "go"
     if "since" in notice:
-        from crabwrap.hooks.learning import pause_verdict
+        from crabwrap.attempt.learning import pause_verdict
 
         verdict = pause_verdict(context, notice)
     if verdict == "wait":
@@ -100,7 +100,7 @@ def _start(context: Context, state: NodeState) -> Preparation:
         description = context.describe()
     except CrabwrapError as error:
         # DAGMan would find the same, and hold up every other node while it tried again.
-        from crabwrap.hooks.conclude import settle_unsubmitted
+        from crabwrap.attempt.settle import settle_unsubmitted
 
         return _after(context, settle_unsubmitted(context, state, str(error)))
 
@@ -129,7 +129,7 @@ def _start(context: Context, state: NodeState) -> Preparation:
 
 
 def _own_pre(context: Context, state: NodeState) -> Preparation | None:
-    from crabwrap.hooks.own_scripts import defers, post_macros, run_script
+    from crabwrap.attempt.own_scripts import defers, post_macros, run_script
 
     spec, script = context.spec, context.spec.pre or {}
     save_node(context.folder, state)  # with a full disk, find out before its script has run
@@ -145,9 +145,9 @@ def _own_pre(context: Context, state: NodeState) -> Preparation | None:
         save_node(context.folder, state)
         return Preparation(exit_code=SKIP, reason=state.reason)
 
-    from crabwrap.diagnose.evidence import Evidence
-    from crabwrap.hooks.conclude import after_own_post, conclude
-    from crabwrap.hooks.gather import PRE_FAILED
+    from crabwrap.attempt.gather import PRE_FAILED
+    from crabwrap.attempt.settle import after_own_post, conclude
+    from crabwrap.core.evidence import Evidence
 
     outcome = Outcome(node=context.node, time=time.time(), pre_code=code)
     if context.run.always_post and code != spec.abort_on:

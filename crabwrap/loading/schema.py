@@ -13,8 +13,8 @@ from crabwrap.core import units
 from crabwrap.core.text import did_you_mean, nearest
 
 SHIPPED = Path(__file__).parent.parent / "policies"
-Place = Sequence["str | int"]
-Mistake = tuple[Place, str]
+KeyPath = Sequence["str | int"]
+Mistake = tuple[KeyPath, str]
 
 _TYPES = {
     "integer": "a whole number, without quotes",
@@ -74,7 +74,7 @@ def checked(document: dict[str, Any]) -> tuple[dict[str, Any], list[Mistake]]:
     """The document with its units converted, and one mistake for each place that has any."""
     from jsonschema import Draft202012Validator
 
-    mistakes: dict[Place, str] = {}
+    mistakes: dict[KeyPath, str] = {}
     tidied = _tidy(document, schema(), (), mistakes)
     for error in Draft202012Validator(schema()).iter_errors(tidied):
         for place, message in _explain(error):
@@ -82,7 +82,7 @@ def checked(document: dict[str, Any]) -> tuple[dict[str, Any], list[Mistake]]:
     return _convert(tidied, schema(), "", (), mistakes), list(mistakes.items())
 
 
-def _tidy(value: Any, part: dict[str, Any], place: Place, mistakes: dict[Place, str]) -> Any:
+def _tidy(value: Any, part: dict[str, Any], place: KeyPath, mistakes: dict[KeyPath, str]) -> Any:
     """Forgive letter case and stray spaces in our own words: keys, and values from a fixed set."""
     if not part:
         return value
@@ -109,7 +109,7 @@ def _tidy(value: Any, part: dict[str, Any], place: Place, mistakes: dict[Place, 
 
 
 def _convert(
-    value: Any, part: dict[str, Any], kind: str, place: Place, mistakes: dict[Place, str]
+    value: Any, part: dict[str, Any], kind: str, place: KeyPath, mistakes: dict[KeyPath, str]
 ) -> Any:
     if place in mistakes or not part:
         return value

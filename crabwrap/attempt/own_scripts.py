@@ -9,8 +9,8 @@ if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
     from typing import Any
 
-    from crabwrap.condor.events import Ended
-    from crabwrap.hooks.context import Context
+    from crabwrap.attempt.context import Context
+    from crabwrap.condor.events import Job
 
 # DAGMan's values for these are of our scripts, or not to be had in PRE, so we work them out.
 OUR_MACROS = ("$NODE", "$JOB", "$MAX_RETRIES", "$PRE_SCRIPT_RETURN")
@@ -56,7 +56,7 @@ def defers(script: Mapping[str, Any], code: int) -> bool:
     return bool(script.get("defer") and script["defer"][0] == code)
 
 
-def post_macros(jobs: Sequence[Ended], returned: int) -> dict[str, str]:
+def post_macros(jobs: Sequence[Job], returned: int) -> dict[str, str]:
     ended = sorted((job for job in jobs if job.status == "ended"), key=lambda job: job.proc)
     codes = [job.exit_code if job.exit_code is not None else -(job.signal or 0) for job in ended]
     distinct = sorted(set(codes))

@@ -6,18 +6,18 @@ import os
 import re
 import time
 
+from crabwrap.attempt.gather import PRE_FAILED, SUBMIT_FAILED
+from crabwrap.attempt.settle import settle_jobs, settle_unsubmitted
 from crabwrap.condor.dagman import said_last
-from crabwrap.condor.events import Ended, find_cluster
+from crabwrap.condor.events import Job, find_cluster
 from crabwrap.core.decision import ABORT, DEFER, FAIL, GO_ON, RETRY
 from crabwrap.core.outcome import Resubmit
-from crabwrap.hooks.conclude import settle_jobs, settle_unsubmitted
-from crabwrap.hooks.gather import PRE_FAILED, SUBMIT_FAILED
 from crabwrap.store.node import load_node
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from crabwrap.attempt.context import Context
     from crabwrap.core.decision import Decision
-    from crabwrap.hooks.context import Context
     from crabwrap.store.node import NodeState
 
 # A plain success needs its older events only for the name of its host.
@@ -36,9 +36,7 @@ def post(context: Context, cluster: int, proc: int, returned: int) -> tuple[int,
             if returned == SUBMIT_FAILED:
                 decision = settle_unsubmitted(context, state, _submit_error(context))
             else:
-                jobs = _jobs(context, state, cluster, returned) or [
-                    Ended(cluster=cluster, proc=proc)
-                ]
+                jobs = _jobs(context, state, cluster, returned) or [Job(cluster=cluster, proc=proc)]
                 decision = settle_jobs(context, state, jobs, returned)
         return (decision.exit_code if decision else DEFER), decision
 
@@ -59,7 +57,7 @@ def _standing_verdict(state: NodeState, returned: int) -> int:
     return RETRY if state.state in ("waiting", "parked") else FAIL
 
 
-def _jobs(context: Context, state: NodeState, cluster: int, returned: int) -> list[Ended]:
+def _jobs(context: Context, state: NodeState, cluster: int, returned: int) -> list[Job]:
     pending, log = state.pending or {}, context.run.log
     if not log or cluster <= 0 or "outcome" in pending or not os.path.exists(log):
         return []

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import os
-
 from crabwrap import __version__
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.policy import Policy
-from crabwrap.store.files import write_json
+from crabwrap.store.files import stamp, write_json
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -15,15 +13,6 @@ if TYPE_CHECKING:
     from typing import Any
 
     from crabwrap.store.folder import Folder
-
-
-def stamp(path: str) -> list[Any]:
-    """Changes whenever the file does."""
-    try:
-        stat = os.stat(path)
-    except OSError:
-        return [path]
-    return [path, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_size, stat.st_ino]
 
 
 def last_choice(folder: Folder) -> tuple[str | dict[str, Any], Sequence[str]]:
@@ -61,7 +50,7 @@ def policy_in_force(
     if same_choice and all(stamp(old[0]) == old for old in cache["stamps"]):
         return Policy.restore(cache["policy"]), cache.get("mistake")
 
-    from crabwrap.store.policy_file import compile_policy
+    from crabwrap.loading.policy_file import compile_policy
 
     stamps: list[Any] = []
     try:

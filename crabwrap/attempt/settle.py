@@ -7,28 +7,28 @@ from __future__ import annotations
 
 import time
 
-from crabwrap.core.cause import cause_of, is_blameless
+from crabwrap.attempt import learning
+from crabwrap.attempt.gather import REMOVED, SUBMIT_FAILED, gather
+from crabwrap.attempt.own_scripts import defers, post_macros, run_script
+from crabwrap.core.causes import cause_of, is_blameless
 from crabwrap.core.decide import decide
+from crabwrap.core.evidence import Evidence
 from crabwrap.core.outcome import Outcome
-from crabwrap.diagnose.evidence import Evidence
-from crabwrap.hooks import learning
-from crabwrap.hooks.gather import REMOVED, SUBMIT_FAILED, gather
-from crabwrap.hooks.own_scripts import defers, post_macros, run_script
 from crabwrap.store.node import save_node
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
 
-    from crabwrap.condor.events import Ended
+    from crabwrap.attempt.context import Context
+    from crabwrap.condor.events import Job
     from crabwrap.core.decision import Decision
     from crabwrap.core.policy import Policy
-    from crabwrap.hooks.context import Context
     from crabwrap.store.node import NodeState
 
 
 def settle_jobs(
-    context: Context, state: NodeState, jobs: Sequence[Ended], returned: int | None
+    context: Context, state: NodeState, jobs: Sequence[Job], returned: int | None
 ) -> Decision | None:
     """None while the node's own POST defers. `returned` is DAGMan's $RETURN, where it is known."""
     pending = state.pending or {"token": "", "time": 0}
@@ -113,7 +113,7 @@ def conclude(
             state.is_scout = lesson.take(decision)
             save_node(context.folder, state)
     if pending.get("runner") and state.state == "succeeded":
-        from crabwrap.hooks.runner import clear_checkpoints
+        from crabwrap.attempt.runner.returned import clear_checkpoints
 
         clear_checkpoints(context.runner_job(pending))
     return decision
