@@ -4,30 +4,24 @@ from __future__ import annotations
 
 import argparse
 import heapq
-import json
+import os
 import random
+import tempfile
 import time
 from collections import deque
-from dataclasses import dataclass, field
 from itertools import count
 
 from bench._common import table
 from crabwrap import Outcome, load_policy
 from crabwrap.core import learn
-from crabwrap.core.decide import decide
-from crabwrap.core.history import History
-from crabwrap.core.learn.knowledge import Knowledge, Peer, Surroundings, sighting_of
+from crabwrap.core.learn.knowledge import Knowledge
+from crabwrap.core.learn.observation import Peer, Surroundings
+from crabwrap.core.node import Node
+from crabwrap.store.folder import Folder
+from crabwrap.store.learned import save_knowledge
 
 PEERS = 1500  # about as many jobs as a hook finds in the end of the event log
 SLOTS = 2
-
-
-@dataclass
-class Node:
-    name: str
-    is_broken: bool
-    history: History = field(default_factory=History)
-    earlier: list = field(default_factory=list)
 
 
 class Simulation:
@@ -40,7 +34,8 @@ class Simulation:
         self.chance, self.policy = random.Random(seed), load_policy("default")
         self.sites = {f"host{n}": f"site{n % max(hosts // 50, 1)}" for n in range(hosts)}
         self.holes = set(self.chance.sample(sorted(self.sites), max(hosts // 250, 1)))
-        self.queue = deque(Node(f"n{n}", self.chance.random() < 0.02) for n in range(nodes))
+        self.queue = deque(Node(name=f"n{n}") for n in range(nodes))
+        self.broken = {node.name for node in self.queue if self.chance.random() < 0.02}
         self.knowledge, self.now, self.order = Knowledge.blank(), 0.0, count()
         self.events: list = []
         self.latest: deque = deque(maxlen=PEERS)
@@ -82,14 +77,14 @@ class Simulation:
         bar = self.knowledge.barred["host"].get(host) or self.knowledge.barred["site"].get(
             self.sites[host]
         )
-        if bar and bar["until"] > self.now:
-            self.at(bar["until"], host, None)
-        elif host in self.queue[0].history.avoid_hosts:
+        if bar and bar.until > self.now:
+            self.at(bar.until, host, None)
+        elif host in self.queue[0].history.changes.avoid_hosts:
             self.queue.rotate(-1)
             self.at(self.now + 60, host, None)
         else:
             node, length = self.queue.popleft(), self.chance.lognormvariate(8.2, 0.4)
-            fails = node.is_broken or self.chance.random() < 0.1
+            fails = node.name in self.broken or self.chance.random() < 0.1
             length = 1 if host in self.holes else length * (self.chance.random() if fails else 1)
             self.latest.append((host, self.now, self.now + length))
             self.at(self.now + length + 5, host, (node, length, fails or host in self.holes))
@@ -99,33 +94,26 @@ class Simulation:
         outcome = Outcome(
             node=node.name, time=self.now, wall_s=length, work="w", exit_code=int(fails)
         )
-        outcome.host, outcome.site, outcome.cause = (
-            host,
-            self.sites[host],
-            "exit" if fails else None,
-        )
-        seen = sighting_of(outcome, "other" if fails else None, self.now, node.earlier)
-        if fails:
-            outcome.learned = learn.failed(knowledge, self.policy, seen, node.history, self.around)
-            decision = decide(self.policy, node.history, outcome)
-            is_scout = learn.decided(knowledge, self.policy, seen, decision, self.around)
-            node.history = node.history.after(outcome, decision)
-            node.earlier.append([seen.signature, decision.rule, host, length, "exit"])
-            if decision.action == "retry":
-                (self.queue.appendleft if is_scout else self.queue.append)(node)
-        else:
-            learn.succeeded(knowledge, seen)
+        outcome.host, outcome.site = host, self.sites[host]
+        node = learn.settle(knowledge, self.policy, node, outcome, self.now, around=self.around)
+        if node.state == "waiting":
+            (self.queue.appendleft if node.is_scout else self.queue.append)(node)
         self.seconds += time.process_time() - began
         self.updates += 1
         self.finished += not fails
         self.eaten += host in self.holes
-        self.pauses += bool(knowledge.pause and knowledge.pause["since"] == self.now)
+        self.pauses += bool(knowledge.pause and knowledge.pause.since == self.now)
         if fails:
             self.ever_barred.update(knowledge.barred["host"])
             if knowledge.barred["site"]:
                 self.ever_barred.update(
                     h for h, site in self.sites.items() if site in knowledge.barred["site"]
                 )
+
+    def stored_bytes(self) -> int:
+        with tempfile.TemporaryDirectory() as path:
+            save_knowledge(Folder(path), self.knowledge)
+            return os.path.getsize(Folder(path).learned_file)
 
     @property
     def wronged(self) -> float:
@@ -146,7 +134,7 @@ def main() -> None:
             f"{nodes:,}", f"{done.finished:,}", f"{done.wronged:.2%}",
             f"{len(done.holes & done.ever_barred)} of {len(done.holes)}", done.eaten, done.pauses,
             f"{done.seconds / done.updates * 1e6:.0f}",
-            f"{len(json.dumps(done.knowledge.to_json())) / 1024**2:.1f}",
+            f"{done.stored_bytes() / 1024**2:.1f}",
         ])  # fmt: skip
     heading = ["Nodes", "Finished", "Healthy hosts ever quarantined", "Black holes caught"]
     table([*heading, "Jobs they ate", "Pauses", "µs an update", "Store, MB"], rows)

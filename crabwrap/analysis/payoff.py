@@ -79,7 +79,7 @@ class Payoffs:
                 continue
             self.attempts += 1
             self.hosts.add(line.host)
-            cause = cause_of(line, self.policy.report["required"])
+            cause = cause_of(line, self.policy.report.required)
             if cause is None:
                 self.good_hosts.add(line.host)
                 if submission:
@@ -153,7 +153,7 @@ class Payoffs:
         if not delay or failure.time is None or retry.time is None:
             return True
         waited = retry.time - (retry.wall_s or 0) - failure.time
-        return waited + 1 >= min(delay, self.policy.limits["delay"])  # logs count whole seconds
+        return waited + 1 >= min(delay, self.policy.limits.delay)  # logs count whole seconds
 
     def blames_the_node(self, case: Case) -> bool:
         """Not so if it only ever failed on one host, where nothing has succeeded."""

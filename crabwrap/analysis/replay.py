@@ -9,7 +9,8 @@ from crabwrap.core.decide import decide
 from crabwrap.core.decision import Decision
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.history import History
-from crabwrap.core.outcome import Outcome, Resubmit, read_line
+from crabwrap.core.lines import read_line
+from crabwrap.core.outcome import Outcome, Resubmit
 from crabwrap.core.policy import Policy
 from crabwrap.loading.policy_file import PolicyLike, load_policy
 

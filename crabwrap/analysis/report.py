@@ -6,6 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from crabwrap.analysis.cost import core_seconds
 from crabwrap.analysis.sources.entry import Entry
@@ -23,13 +24,16 @@ _LATEST_TIME = 2**33  # in the year 2242
 _STEPS_PER_DOUBLING = 8
 _STATE_AFTER = {"retry": "retrying", "park": "parked", "succeed": "recovered"}
 
+if TYPE_CHECKING:
+    from crabwrap.core.causes import Cause
+
 
 @dataclass
 class Row:
     number: int  # of the attempt, from 1
     line: Outcome | Resubmit
     decision: Decision | None = None
-    cause: str | None = None
+    cause: Cause | None = None
 
 
 @dataclass
@@ -103,7 +107,7 @@ class Summary:
         self.nodes += len(clean) + len(troubles)
         self.troubles += troubles.values()
 
-    def _count(self, outcome: Outcome, cause: str | None) -> None:
+    def _count(self, outcome: Outcome, cause: Cause | None) -> None:
         cost = core_seconds(outcome)
         self.attempts += 1
         self.core_seconds += cost
@@ -128,7 +132,7 @@ class Summary:
             self.ends[result][int(time)] += 1
 
     def _follow(
-        self, trouble: Trouble, outcome: Outcome, decision: Decision | None, cause: str | None
+        self, trouble: Trouble, outcome: Outcome, decision: Decision | None, cause: Cause | None
     ) -> None:
         self._ended(RESULTS[1], trouble.open_time)
         trouble.attempts += 1

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from crabwrap.analysis.dagman import Dagman
 from crabwrap.condor.events import Job
@@ -14,24 +14,21 @@ from crabwrap.core.policy import Policy
 from crabwrap.store.graph import Graph
 from crabwrap.store.paths import Paths
 
-STATES = (
-    "pending",
-    "idle",
-    "running",
-    "held",
-    "waiting",
-    "parked",
-    "succeeded",
-    "failed",
-    "futile",
-)
+if TYPE_CHECKING:
+    from crabwrap.core.causes import Cause
+
+# A node's own state, refined by what its job and DAGMan are doing.
+Standing = Literal[
+    "pending", "idle", "running", "held", "waiting", "parked", "succeeded", "failed", "futile"
+]
+STATES = get_args(Standing)
 
 
 @dataclass
 class Failure:
     """A node's last, as far as `status` shows it."""
 
-    cause: str
+    cause: Cause
     code: int | None
     line: str
     amount: float | None  # its request, where it ran out of a resource
@@ -40,12 +37,13 @@ class Failure:
 class NodeStatus:
     """Defaults live on the class, which keeps a million of these small."""
 
-    state = "pending"
+    state: Standing = "pending"
     retries = resubmits = 0
     not_before: float | None = None
     reason = ""
     failure: Failure | None = None
     job: Job | None = None  # one that is held
+    more_to_release: tuple[str, int] | None = None  # the attribute that it ran out of, doubled
     resubmitted = False  # and not yet started again
     for_next_run = False  # since this run's DAGMan has given it up
 
@@ -89,9 +87,7 @@ class Status:
     @property
     def is_paused(self) -> bool:
         return bool(
-            self.knowledge.pause
-            and self.policy.breaker["action"] == "pause"
-            and self.dagman.is_alive
+            self.knowledge.pause and self.policy.breaker.action == "pause" and self.dagman.is_alive
         )
 
     @property
@@ -126,7 +122,7 @@ class Status:
             "counts": self.counts,
             "warnings": self.warnings,
             "learned": {
-                "paused": knowledge.pause["why"] if knowledge.pause and self.is_paused else None,
+                "paused": knowledge.pause.why if knowledge.pause and self.is_paused else None,
                 "bad_hosts": sorted(knowledge.barred["host"]),
                 "bad_sites": sorted(knowledge.barred["site"]),
                 "sizes": list(knowledge.sizes.values()),

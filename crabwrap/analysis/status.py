@@ -8,19 +8,24 @@ from collections.abc import Iterator, Sequence
 
 from crabwrap.analysis.dagman import dagman_of
 from crabwrap.analysis.standing import Failure, NodeStatus, Status
+from crabwrap.condor.additions import DISK, MEMORY
+from crabwrap.condor.classads import evaluated
 from crabwrap.condor.dag import read_dag
 from crabwrap.condor.dagman import said_last
-from crabwrap.condor.events import jobs_by_node
+from crabwrap.condor.events import Job, jobs_by_node
+from crabwrap.condor.outcomes import outcome_of
 from crabwrap.condor.rescue import latest_rescue, read_rescue
 from crabwrap.core import learn
+from crabwrap.core.causes import RESOURCES, cause_of
 from crabwrap.core.errors import CrabwrapError
-from crabwrap.core.outcome import Outcome
+from crabwrap.core.node import Node
 from crabwrap.core.text import counted, some
+from crabwrap.core.units import round_up
 from crabwrap.core.wording import error_line, missing_file
 from crabwrap.loading.cache import policy_in_force
 from crabwrap.store.graph import Graph
 from crabwrap.store.learned import load_knowledge
-from crabwrap.store.node import NodeState, all_nodes
+from crabwrap.store.node import all_nodes
 from crabwrap.store.paths import Paths
 from crabwrap.store.run import DagRun, load_run
 from crabwrap.store.wrapping import load_wrapping
@@ -87,70 +92,64 @@ def _read_states(status: Status, run: DagRun, damaged: list[str]) -> dict[str, s
     dagman, tokens, now = status.dagman, {}, time.time()
     # A new DAGMan starts the failed nodes again, though none of its hooks may have run yet.
     is_restarting = dagman.is_alive and dagman.cluster != run.cluster and not run.chosen
-    for state in all_nodes(status.paths.folder, damaged):
-        node = status.nodes.get(state.node)
-        if node is None and status.graph.names:
+    renewals = run.renewals + is_restarting if dagman.is_alive else 0
+    for node in all_nodes(status.paths.folder, damaged):
+        shown = status.nodes.get(node.name)
+        if shown is None and status.graph.names:
             continue  # no longer in the DAG
-        node = status.nodes[state.node] = node or NodeStatus(state.node)
-        if state.retries or state.resubmits:
-            node.retries, node.resubmits = state.retries, state.resubmits
-        if state.reason:
-            node.reason = state.reason
-        if state.state == "succeeded":
-            node.state = "succeeded"
-            if len(state.history) == 1 and not state.history[0].get("signature"):
-                continue
-        elif state.pending:
-            tokens[state.node] = state.pending["token"]
-        elif state.state in ("failed", "parked"):
-            if not (dagman.is_alive and (is_restarting or state.renewals < run.renewals)):
-                node.state = state.state
-        else:
-            due = max(state.due(status.policy) or 0, state.script_due or 0)
-            node.resubmitted = bool(state.history and not state.last_attempt())
-            if node.resubmitted and len(state.history) > 1 and not is_restarting:
-                before, resubmit = state.history[-2:]
-                has_failed = before.get("decision", {}).get("action") != "park"
-                node.for_next_run = (
-                    has_failed and resubmit["run"] == run.number and dagman.cluster == run.cluster
+        shown = status.nodes[node.name] = shown or NodeStatus(node.name)
+        shown.reason = node.reason
+        if node.pending:
+            tokens[node.name] = node.pending.token
+        elif node.state == "ready" or node.state == "waiting":
+            shown.resubmitted = bool(node.entries and not node.last_attempt)
+            if dagman.cluster == run.cluster and node.awaits_run_after(run.number):
+                shown.for_next_run, shown.reason = True, "Resubmitted, for the next run."
+            elif wait := node.wait(status.policy, now):
+                shown.state, shown.reason, shown.not_before = (
+                    "waiting",
+                    wait.reason,
+                    wait.not_before,
                 )
-            if node.for_next_run:
-                node.reason = "Resubmitted, for the next run."
-            elif due > now:
-                node.state, node.not_before = "waiting", due
-                node.reason = "Its own script defers." if state.script_due else state.reason
             elif status.is_paused:
-                node.state, node.reason = "waiting", "The breaker has paused the DAG."
-        _note_failures(status, node, state)
+                shown.state, shown.reason = "waiting", "The breaker has paused the DAG."
+        elif node.state != "started" and not node.is_renewed_by(renewals):
+            shown.state = node.state
+        if len(node.entries) > 1 or not node.last_attempt or node.last_attempt.decision.cause:
+            _note_failures(status, shown, node)  # most nodes have nothing but one success
     return tokens
 
 
-def _note_failures(status: Status, node: NodeStatus, state: NodeState) -> None:
-    for entry in state.attempts():
-        findings, site = entry["outcome"].get("findings", {}), entry["outcome"].get("site")
+def _note_failures(status: Status, shown: NodeStatus, node: Node) -> None:
+    history = node.history
+    shown.retries, shown.resubmits = history.retries, history.resubmits
+    for attempt in node.attempts:
+        findings, site = attempt.outcome.findings, attempt.outcome.site
         if isinstance(findings.get("bad_file"), str):
             facts = status.bad_files.setdefault(findings["bad_file"], {"kind": None, "sites": []})
             if facts["kind"] in (None, "suspicious"):
                 facts["kind"] = findings.get("bad_file_kind")
             if site and site not in facts["sites"]:
                 facts["sites"].append(site)
-    last = state.last_attempt()
-    if last and last["decision"].get("cause") and state.state != "succeeded":
-        cause, code = last["decision"]["cause"], last["decision"].get("code")
-        outcome = Outcome.restore(last["outcome"]).replace(cause=cause)
+    last = node.last_attempt
+    if last and (cause := last.decision.cause) and node.state != "succeeded":
+        outcome = last.outcome.replace(cause=cause)
         missing = missing_file(outcome)
-        line = f"{missing} is missing" if missing else error_line(outcome)
-        amount = {
-            "memory": outcome.memory_mb,
-            "disk": outcome.disk_mb,
-            "runtime": outcome.runtime_s,
-        }
-        node.failure = Failure(
+        shown.failure = Failure(
             cause,
-            code or outcome.signal or outcome.pre_code or outcome.post_code,
-            line,
-            amount.get(cause),
+            last.decision.code or outcome.signal or outcome.pre_code or outcome.post_code,
+            f"{missing} is missing" if missing else error_line(outcome),
+            next((getattr(outcome, field) for name, field, _ in RESOURCES if name == cause), None),
         )
+
+
+def _note_hold(status: Status, node: NodeStatus, job: Job) -> None:
+    node.job, node.reason = job, job.hold_reason or ""
+    outcome = outcome_of(node.name, job, status.policy)
+    for request, asked in ((MEMORY, outcome.memory_mb), (DISK, outcome.disk_mb)):
+        if asked and cause_of(outcome) == request.resource:
+            had = max(asked / request.unit, evaluated(job.slot.get(request.resource, "")) or 0)
+            node.more_to_release = request.attribute, round_up(2 * had)
 
 
 def _read_log(status: Status, run: DagRun, tokens: dict[str, str]) -> None:
@@ -167,9 +166,9 @@ def _read_log(status: Status, run: DagRun, tokens: dict[str, str]) -> None:
         live = {job.status: job for job in jobs if not job.is_over}
         judged = next((job.judged for job in jobs if job.judged is not None), None)
         if live and is_alive:
-            node.state = next(state for state in ("held", "running", "idle") if state in live)
+            node.state = "held" if "held" in live else "running" if "running" in live else "idle"
             if "held" in live:
-                node.job, node.reason = live["held"], live["held"].hold_reason or ""
+                _note_hold(status, node, live["held"])
         elif name in tokens:
             if is_alive:  # until its POST has spoken
                 node.state = "failed" if judged == 2 else "running"

@@ -60,7 +60,7 @@ def propose(payoffs: Payoffs) -> Proposal:
 def _black_holes(payoffs: Payoffs) -> Iterator[str]:
     bad = [f"{host} ({nodes:,})" for host, nodes in sorted(payoffs.black_holes.items())]
     if bad:
-        is_on = payoffs.policy.quarantine["enabled"]
+        is_on = payoffs.policy.quarantine.enabled
         cure = "The policy's [quarantine] is on." if is_on else "Turn on [quarantine] for that."
         yield (
             "No job succeeded on these hosts, which failed this many nodes that succeeded"

@@ -23,7 +23,7 @@ def placement(
     context: Context, history: History, description: Description | None
 ) -> tuple[list[str], list[str], list[str] | None]:
     """The hosts and sites to avoid, and the new list of sites if the job has one."""
-    hosts, sites = list(history.avoid_hosts), list(history.avoid_sites)
+    hosts, sites = list(history.changes.avoid_hosts), list(history.changes.avoid_sites)
     listed = _listed_sites(context, history, description)
     if listed is None:
         if hosts or sites:
@@ -46,14 +46,14 @@ def placement(
 def _listed_sites(
     context: Context, history: History, description: Description | None
 ) -> list[str] | None:
-    name = context.policy.pool["site_list_attribute"]
+    name = context.policy.pool.site_list_attribute
     literal = (
         name
         and description
         and re.fullmatch(r'"([^"$\\]*)"', description.value(f"MY.{name}") or "")
     )
     own = literal[1].replace(",", " ").split() if literal else []
-    if not own or not (history.avoid_sites or history.allow_sites or history.deny_sites):
+    if not own or not (history.changes.avoid_sites or history.allow_sites or history.deny_sites):
         return None
     allowed = list(history.allow_sites or own)
     return [site for site in allowed if site not in history.deny_sites] or allowed
@@ -67,7 +67,7 @@ def _trim(
     sites: list[str],
 ) -> None:
     knowledge = load_knowledge(context.folder, mend=False)
-    site_attribute = context.policy.pool["site_attribute"]
+    site_attribute = context.policy.pool.site_attribute
     bad_hosts, bad_sites = (
         list(knowledge.barred["host"]),
         [*knowledge.barred["site"], *history.deny_sites],

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 
-from crabwrap.attempt.runner.job import RunnerJob
 from crabwrap.condor.dagfile import variables
 from crabwrap.condor.submit import Description, read_source
 from crabwrap.core.record import Record
@@ -13,9 +12,11 @@ from crabwrap.store.plan import Spec, read_spec
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping
-    from typing import Any
+    from collections.abc import Mapping, Sequence
 
+    from crabwrap.attempt.runner.job import RunnerJob
+    from crabwrap.condor.events import Job
+    from crabwrap.core.node import Pending
     from crabwrap.core.policy import Policy
     from crabwrap.store.folder import Folder
     from crabwrap.store.run import DagRun
@@ -31,14 +32,23 @@ class Context(Record):
     plan: str | None = None  # where `wrap` put its spec; None if it was wired by hand
     submit: str | None = None  # its submit file, if one who wired it by hand named it
     macros: Mapping[str, str] = {}  # DAGMan's values, for its own scripts
+    # Each node's newest jobs, where a command has read the event log once for them all.
+    logged: Mapping[str, Sequence[Job]] | None = None
+    _spec: Spec | None = None
+
+    @classmethod
+    def of(cls, folder: Folder, policy: Policy, run: DagRun, dag_node: str) -> Context:
+        node, here = run.own_name(dag_node), os.getcwd()
+        return cls(
+            folder=folder, policy=policy, run=run, node=node, dag_node=dag_node, directory=here
+        )
 
     @property
     def spec(self) -> Spec:
         """Read on first use: a deferral needs none."""
-        if "_spec" not in self.__dict__:
-            self._spec = (
-                read_spec(self.folder, self.plan) if self.plan else Spec(submit=self.submit)
-            )
+        if not self._spec:
+            plan = self.plan
+            self._spec = read_spec(self.folder, plan) if plan else Spec(submit=self.submit)
         return self._spec
 
     def describe(self) -> Description | None:
@@ -50,26 +60,27 @@ class Context(Record):
         before, after = variables(spec.variables)
         return Description(text, {"JOB": self.dag_node, **before}, after, self.directory)
 
-    def as_of(self, pending: Mapping[str, Any]) -> Context:
+    def as_of(self, pending: Pending) -> Context:
         """For settling an attempt that another hook began."""
-        kept = ("dag_node", "directory", "plan", "submit", "macros")
-        values = {name: pending[name] for name in kept if name in pending}
-        home = pending.get("home") or self.run.home
-        values["directory"] = self.folder.moved(values["directory"], home)
-        return Context(
-            folder=self.folder, policy=self.policy, run=self.run, node=self.node, **values
+        if pending.directory is None:
+            return self
+        return self.replace(
+            dag_node=pending.dag_node,
+            directory=self.folder.moved(pending.directory, pending.home or self.run.home),
+            plan=pending.plan,
+            submit=pending.submit,
+            macros=pending.macros,
+            _spec=None,
         )
 
-    def runner_job(
-        self, pending: Mapping[str, Any], description: Description | None = None
-    ) -> RunnerJob:
+    def runner_job(self, pending: Pending, description: Description | None = None) -> RunnerJob:
+        from crabwrap.attempt.runner.job import RunnerJob
+
         return RunnerJob(
             policy=self.policy,
             description=description or Description(""),  # POST needs none
             state_dir=self.folder.path,
             key=key_of(self.node),
-            token=pending["token"],
+            token=pending.token,
             directory=self.directory,
-            since=pending["time"],
-            site_attribute=self.policy.pool["site_attribute"],
         )

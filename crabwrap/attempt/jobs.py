@@ -1,121 +1,133 @@
-"""Settles an attempt whose POST never finished: from the event log, else from the schedd."""
+"""Finds an attempt's jobs, for whoever settles it: in the event log, or else from the schedd."""
 
 from __future__ import annotations
 
+import os
 import time
 
-from crabwrap.attempt.settle import conclude, settle_jobs
-from crabwrap.condor.events import Job, find_node
+from crabwrap.condor.events import Job, find_cluster, find_node
 from crabwrap.core.errors import CrabwrapError
-from crabwrap.core.outcome import Outcome
-from crabwrap.store.files import write_json
+from crabwrap.core.node import Pending
+from crabwrap.core.record import Record
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
-    from typing import Any
+    from collections.abc import Sequence
 
     from crabwrap.attempt.context import Context
-    from crabwrap.store.folder import Folder
-    from crabwrap.store.node import NodeState
+    from crabwrap.core.node import Node
+    from crabwrap.store.left import Left
 
+# DAGMan's $RETURN where the job gave no code.
+SUBMIT_FAILED, REMOVED, PRE_FAILED = -1001, -1002, -1004
+
+_MOST_BYTES_FOR_SUCCESS = 16 * 1024**2  # a plain success needs older events only for its host
 _FRESH_S = 3  # for which an answer that showed jobs in the queue stands
 _DAY = 86400
 
 
-def settle_orphan(context: Context, state: NodeState) -> bool:
-    """Returns whether that is done. It is not while its job is in the queue, or its POST defers."""
-    pending = state.pending or {}
-    context = context.as_of(pending) if "directory" in pending else context
-    if "outcome" in pending:
-        return settle_jobs(context, state, (), None) is not None
-    jobs: list[Job] | None = []
-    if pending.get("run") == context.run.number and context.run.log:
-        try:
-            jobs = own_jobs(state, find_node(context.run.log, context.dag_node, pending["offset"]))
-        except FileNotFoundError:
-            jobs = None if pending["offset"] else []
-    elif pending.get("dagman"):
-        jobs = None
-    if jobs is None or not all(job.is_over for job in jobs):
-        if not pending.get("dagman"):
-            return False  # there is only the log to go by
-        left = _left_by(context, pending["dagman"], pending["time"])
-        logged, found = jobs, map(Job.restore, left["jobs"].get(context.dag_node, ()))
-        jobs = own_jobs(state, list(found))
-        if context.dag_node in left["queued"]:
-            return False
-        if not jobs and (logged or not left["complete"]):
-            job_id = f"{logged[0].cluster}.0" if logged else None
-            conclude(
-                context,
-                state,
-                Outcome(node=state.node, job_id=job_id, time=time.time(), cause="lost"),
-            )
-            return True
-    if not jobs:
-        state.pending = None  # DAGMan never submitted it, so it was no attempt
-        return True
-    return settle_jobs(context, state, jobs, None) is not None
+class Told(Record):
+    """What DAGMan tells POST: $JOBID and $RETURN."""
+
+    cluster: int
+    proc: int
+    returned: int
 
 
-def own_jobs(state: NodeState, jobs: Sequence[Job]) -> list[Job]:
-    """The jobs, unless they are an earlier attempt's."""
-    pending = state.pending or {}
-    if not jobs or jobs[0].notes.get("token", pending["token"]) != pending["token"]:
+def find_jobs(context: Context, node: Node, told: Told | None) -> Sequence[Job] | None:
+    """None while one of them is in the queue, and no jobs if DAGMan never submitted any.
+
+    A job that is returned and is not over has left the queue with no record of its end.
+    """
+    pending = node.pending or Pending()
+    logged = _in_log(context, node, told)
+    if told:
+        return logged or [Job(cluster=told.cluster, proc=told.proc)]
+    if logged is not None and all(job.is_over for job in logged):
+        return logged
+    if not pending.dagman or (logged and context.logged is not None):
+        return None  # there is no schedd to ask, or a command leaves that to the next PRE
+    left = _left_by(context, pending.dagman, pending.time)
+    if context.dag_node in left.queued:
+        return None
+    jobs = _own(node, left.jobs.get(context.dag_node, ()))
+    if jobs or (left.complete and not logged):
+        return jobs
+    return [Job(cluster=logged[0].cluster if logged else 0, proc=0)]
+
+
+def _in_log(context: Context, node: Node, told: Told | None) -> Sequence[Job] | None:
+    """None if the log that would have them is gone. Each run of the DAG empties it."""
+    pending, log = node.pending or Pending(), context.run.log
+    is_this_run = pending.run == context.run.number
+    if not log or not (told or is_this_run):
+        return None if pending.dagman else []
+    if not os.path.exists(log):
+        return None if pending.offset else []
+    floor = pending.offset if is_this_run else 0
+    if told:
+        is_plain = not (context.policy.report.path or context.spec.post or pending.runner)
+        if told.returned == 0 and is_plain:
+            floor = max(floor, os.stat(log).st_size - _MOST_BYTES_FOR_SUCCESS)
+        return find_cluster(log, told.cluster, floor) if told.cluster > 0 else []
+    if context.logged is not None:
+        return _own(node, context.logged.get(context.dag_node, ()))
+    return _own(node, find_node(log, context.dag_node, floor))
+
+
+def _own(node: Node, jobs: Sequence[Job]) -> Sequence[Job]:
+    """The node's newest jobs, unless they are an earlier attempt's."""
+    pending = node.pending or Pending()
+    if not jobs or jobs[0].notes.get("token", pending.token) != pending.token:
         return []
-    return [] if state.settled(pending["run"], jobs[0].cluster) else list(jobs)
+    return [] if node.decision_on(pending.run, jobs[0].cluster) else jobs
 
 
-def note_left(
-    folder: Folder,
-    dagman: int,
-    jobs: Mapping[str, Sequence[Job]],
-    complete: bool,
-    queued: Sequence[str] = (),
-) -> dict[str, Any]:
-    """`complete` means that a node which is not among `jobs` had none submitted."""
-    listed = {node: [job.to_json() for job in its_jobs] for node, its_jobs in jobs.items()}
-    left = {"jobs": listed, "complete": complete, "queued": list(queued), "time": time.time()}
-    write_json(folder.left_file(dagman), left, locked=False)
-    return left
-
-
-def _left_by(context: Context, dagman: int, since: float) -> dict[str, Any]:
+def _left_by(context: Context, dagman: int, since: float) -> Left:
     """What an earlier DAGMan left unsettled. The schedd is asked once, however many nodes ask."""
-    from crabwrap.condor.commands import query
-    from crabwrap.condor.jobads import job_in
+    from crabwrap.store.left import load_left, save_left
 
-    folder, site = context.folder, context.policy.pool["site_attribute"]
-    with folder.lock("left"):
-        left = folder.read(folder.left_file(dagman))
-        is_final = left and not left["queued"] and dagman != context.run.cluster
-        if left and (is_final or time.time() < left["time"] + _FRESH_S):
+    with context.folder.lock("left"):
+        left = load_left(context.folder, dagman)
+        is_final = left and not left.queued and dagman != context.run.cluster
+        if left and (is_final or time.time() < left.time + _FRESH_S):
             return left
-        its_jobs = f"DAGManJobId =?= {dagman}"
-        # The queue first: a job that leaves it meanwhile is then in the history.
-        queue = [job_in(ad, site) for ad in query("condor_q", its_jobs, patient=False)]
-        older = ("-since", f"EnteredCurrentStatus < {int(since) - _DAY}")
-        try:
-            ads = query(
-                "condor_history", f"{its_jobs} || ClusterId == {dagman}", *older, patient=False
-            )
-        except CrabwrapError as error:
-            if "timed out" in str(error):
-                raise
-            ads = []  # this schedd keeps no history
-        past = [job_in(ad, site) for ad in ads]
-        jobs: dict[str, list[Job]] = {}
-        for job in sorted([*past, *queue], key=lambda job: (-job.cluster, job.time or 0)):
-            kept = jobs.setdefault(job.node or "", [])
-            if all(other.cluster == job.cluster and other.proc != job.proc for other in kept):
-                kept.append(job)
-        unsettled = {node: found for node, found in jobs.items() if _is_pending(context, node)}
-        complete = any(job.cluster == dagman for job in past)
-        queued = [job.node or "" for job in queue if not job.is_over]
-        return note_left(folder, dagman, unsettled, complete, queued)
+        return save_left(context.folder, dagman, _ask_schedd(context, dagman, since))
 
 
-def _is_pending(context: Context, dag_node: str) -> bool:
-    node = dag_node.partition(".")[2] if context.run.numbered else dag_node
-    return "pending" in (context.folder.read(context.folder.node_file(node), mend=False) or ())
+def _ask_schedd(context: Context, dagman: int, since: float) -> Left:
+    from crabwrap.condor.commands import query
+    from crabwrap.condor.jobads import Ad, job_in
+    from crabwrap.store.left import Left
+
+    def ask(program: str, constraint: str, *flags: str) -> list[Job]:
+        ads = query(program, constraint, *flags, patient=False)
+        return [job_in(Ad.from_json(ad), context.policy) for ad in ads]
+
+    its_jobs = f"DAGManJobId =?= {dagman}"
+    queue = ask("condor_q", its_jobs)  # first: a job that leaves meanwhile is then in the history
+    older = ("-since", f"EnteredCurrentStatus < {int(since) - _DAY}")
+    try:
+        past = ask("condor_history", f"{its_jobs} || ClusterId == {dagman}", *older)
+    except CrabwrapError as error:
+        if "timed out" in str(error):
+            raise
+        past = []  # this schedd keeps no history
+    newest: dict[str, list[Job]] = {}
+    for job in sorted([*past, *queue], key=lambda job: (-job.cluster, job.time or 0)):
+        kept = newest.setdefault(job.node or "", [])
+        if all(other.cluster == job.cluster and other.proc != job.proc for other in kept):
+            kept.append(job)
+    return Left(
+        jobs={name: jobs for name, jobs in newest.items() if _is_started(context, name)},
+        complete=any(job.cluster == dagman for job in past),
+        queued=[job.node or "" for job in queue if not job.is_over],
+        time=time.time(),
+    )
+
+
+def _is_started(context: Context, dag_node: str) -> bool:
+    from crabwrap.store.node import peek_node
+
+    node = peek_node(context.folder, context.folder.node_file(context.run.own_name(dag_node)))
+    return bool(node and node.pending)

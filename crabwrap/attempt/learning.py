@@ -3,218 +3,128 @@
 from __future__ import annotations
 
 import time
+from contextlib import contextmanager
 
 from crabwrap.attempt.surroundings import surroundings
 from crabwrap.condor import broadcast
 from crabwrap.core import learn
 from crabwrap.core.errors import CrabwrapError
-from crabwrap.core.learn import breaker
-from crabwrap.core.learn.knowledge import sighting_of
-from crabwrap.core.outcome import Outcome
+from crabwrap.core.learn.observation import observe
 from crabwrap.store import learned
+from crabwrap.store.node import save_node
+from crabwrap.store.notice import Notice, read_notice, write_notice
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping, Sequence
-    from typing import Any
+    from collections.abc import Callable, Iterator
+    from typing import Literal
 
     from crabwrap.attempt.context import Context
-    from crabwrap.core.decision import Decision
     from crabwrap.core.learn.knowledge import Knowledge
+    from crabwrap.core.node import Node
+    from crabwrap.core.outcome import Outcome
     from crabwrap.core.policy import Policy
     from crabwrap.store.folder import Folder
-    from crabwrap.store.node import NodeState
 
-_DAMAGE = (KeyError, TypeError, ValueError, IndexError, AttributeError)
-
-
-class Change:
-    """Lends the knowledge under its lock. Then saves it, and tells the jobs what has changed."""
-
-    def __init__(self, folder: Folder, policy: Policy) -> None:
-        self.folder, self.policy, self._lock = folder, policy, folder.lock("learned")
-        self.push_anyway = False
-        self.untold: str | None = None  # why jobs in the queue did not get the change
-
-    def __enter__(self) -> Knowledge:
-        self._lock.__enter__()
-        try:
-            self.knowledge = learned.load_knowledge(self.folder)
-        except BaseException:
-            self._lock.__exit__()
-            raise
-        self._sizes = {work: dict(sizes) for work, sizes in self.knowledge.sizes.items()}
-        return self.knowledge
-
-    def __exit__(self, failure: object, *_: object) -> None:
-        try:
-            if failure:
-                return
-            told = learned.read_notice(self.folder).get("barred", "false")
-            learned.save_knowledge(self.folder, self.knowledge)
-            barred = self._write_include()
-        finally:
-            self._lock.__exit__()
-        try:
-            self._push(barred != told or self.push_anyway)
-        except CrabwrapError as error:
-            self.untold = f"Jobs in the queue were not told what the DAG has learned: {error}"
-            self.folder.log(self.untold)
-
-    def _write_include(self) -> str:
-        knowledge, pause = self.knowledge, self.knowledge.pause
-        notice: dict[str, Any] = {"held_for": knowledge.held_for}
-        if knowledge.head_start:
-            notice["head_start"] = knowledge.head_start
-        until = None
-        if pause and self.policy.breaker["action"] == "pause":
-            notice.update(since=pause["since"], next_trial=pause["next_trial"])
-            until = breaker.jobs_wait_until(pause, self.policy)
-        barred = notice["barred"] = broadcast.barred_expression(knowledge, self.policy, until)
-        learned.write_include(self.folder, notice, broadcast.include_lines(barred, knowledge.sizes))
-        return barred
-
-    def _push(self, barred: bool) -> None:
-        dag_id = learned.dag_id(self.folder)
-        if barred:
-            with self.folder.lock("push"):  # read afresh, so that the last push is the newest
-                broadcast.push_barred(dag_id, learned.read_notice(self.folder)["barred"])
-        for work, sizes in self.knowledge.sizes.items():
-            for resource, amount in sizes.items():
-                if amount > self._sizes.get(work, {}).get(resource, 0):
-                    broadcast.push_size(dag_id, self.policy, work, resource, amount)
+    Turn = Literal["go", "wait", "trial"]
 
 
-def _carefully(folder: Folder, step: Callable[[], object]) -> bool:
-    """Returns whether the step was taken."""
+@contextmanager
+def changing(
+    folder: Folder,
+    policy: Policy,
+    warn: Callable[[str], None] | None = None,
+    ran: Outcome | None = None,
+) -> Iterator[Knowledge]:
+    """Lends the knowledge under its lock. Then saves it, and tells the jobs what has changed.
+
+    An error leaves it unsaved. `warn` hears if the jobs in the queue could not be told.
+    """
+    with folder.lock("learned"):
+        known = learned.load_knowledge(folder)
+        # A job that `ran` in spite of a bar was submitted just as the others were edited.
+        slipped = ran and known.is_barred(ran.host, ran.site)
+        sizes = {work: dict(amounts) for work, amounts in known.sizes.items()}
+        yield known
+        told = read_notice(folder).barred or "false"
+        learned.save_knowledge(folder, known)
+        barred = _publish(folder, policy, known)
     try:
-        step()
-    except (OSError, CrabwrapError, *_DAMAGE) as error:
+        if slipped or barred != told:
+            with folder.lock("push"):  # read afresh, so that the last push is the newest
+                broadcast.push_barred(folder.dag_id, read_notice(folder).barred or "false")
+        broadcast.push_sizes(folder.dag_id, policy, sizes, known.sizes)
+    except CrabwrapError as error:
+        (warn or folder.log)(f"Jobs in the queue were not told what the DAG has learned: {error}")
+
+
+def _publish(folder: Folder, policy: Policy, known: Knowledge) -> str:
+    """For the jobs that are still to be submitted. Returns the expression that bars them."""
+    notice, until = Notice(held_for=known.held_for, head_start=known.head_start), None
+    if known.pause and policy.breaker.action == "pause":
+        notice.since, notice.next_trial = known.pause.since, known.pause.next_trial
+        until = learn.jobs_wait_until(known.pause, policy)
+    barred = notice.barred = broadcast.barred_expression(known, policy, until)
+    write_notice(folder, notice, broadcast.include_lines(barred, known.sizes))
+    return barred
+
+
+@contextmanager
+def _carefully(folder: Folder) -> Iterator[None]:
+    """Damage is found when a file loads. So an error here is never a reason to set one aside."""
+    try:
+        yield
+    except Exception as error:
         folder.log(f"Nothing was learned from this attempt: {error!r}")
-        if isinstance(error, _DAMAGE):
-            folder.set_aside(folder.learned_file)
-        return False
-    return True
 
 
-def earlier_failures(entries: Sequence[Mapping[str, Any]]) -> list[list[Any]]:
-    """Those since the last resubmit, as a sighting lists them."""
-    earlier: list[list[Any]] = []
-    for entry in entries:
-        if "resubmit" in entry:
-            earlier = []
-        elif entry["decision"].get("cause"):
-            decision, outcome = entry["decision"], Outcome.restore(entry["outcome"])
-            where = [outcome.host, outcome.wall_s or 0]
-            earlier.append(
-                [entry.get("signature"), decision.get("rule"), *where, decision["cause"]]
-            )
-    return earlier[-20:]
-
-
-def note_success(context: Context, state: NodeState, outcome: Outcome) -> None:
-    folder, policy = context.folder, context.policy
-
-    def step() -> None:
-        seen = sighting_of(outcome, None, time.time(), earlier_failures(state.history))
+def store_success(context: Context, node: Node, outcome: Outcome, run: int) -> Node:
+    folder, policy, now = context.folder, context.policy, time.time()
+    settled = save_node(folder, learn.settle(None, policy, node, outcome, now, run))
+    with _carefully(folder):
         with folder.lock("learned"):
-            is_due = learned.add_success(folder, seen)
-        if is_due or learned.read_notice(folder).keys() & {"since", "head_start"}:
-            _note(folder, policy, lambda knowledge: learn.tidy(knowledge, policy, time.time()))
+            is_due = learned.add_success(folder, observe(policy, node.entries, outcome, now))
+        notice = read_notice(folder)
+        if is_due or notice.since or notice.head_start:  # a success may end either wait
+            with changing(folder, policy) as known:
+                learn.tidy(known, policy, now)
+    return settled
 
-    _carefully(folder, step)
 
-
-def _note(folder: Folder, policy: Policy, lesson: Callable[[Knowledge], None]) -> None:
-    def step() -> None:
-        with Change(folder, policy) as knowledge:
-            lesson(knowledge)
-
-    _carefully(folder, step)
+def store_failure(context: Context, node: Node, outcome: Outcome, run: int) -> Node:
+    folder, policy, settled = context.folder, context.policy, None
+    with _carefully(folder):
+        with changing(folder, policy, ran=outcome) as known:
+            around = surroundings(context, outcome.job_id)
+            # The node is stored first: a kill may then lose a lesson, but never doubles one.
+            decided = learn.settle(known, policy, node, outcome, time.time(), run, around)
+            settled = save_node(folder, decided)
+        if known.pause and settled.attempts[-1].decision.action == "fail":
+            broadcast.grant_trial(folder.dag_id, known.pause.next_trial)
+    return settled or save_node(folder, learn.settle(None, policy, node, outcome, time.time(), run))
 
 
 def note_resubmit(folder: Folder, policy: Policy) -> None:
-    _note(folder, policy, lambda knowledge: learn.resubmitted(knowledge, time.time()))
+    with _carefully(folder), changing(folder, policy) as known:
+        learn.resubmitted(known, time.time())
 
 
 def note_full_wave(context: Context) -> None:
-    policy, started = context.policy, context.run.started
-    _note(context.folder, policy, lambda known: learn.first_wave_is_full(known, policy, started))
+    with _carefully(context.folder), changing(context.folder, context.policy) as known:
+        learn.first_wave_is_full(known, context.policy, context.run.started)
 
 
-class Lesson:
-    """Learns from one failure. `outcome` then carries the facts that bear on its decision."""
-
-    def __init__(self, context: Context, state: NodeState, outcome: Outcome, cause: str) -> None:
-        self._context, self._history, self.outcome = context, state.folded(), outcome
-        rule = context.policy.match(outcome, cause)
-        earlier = earlier_failures(state.history)
-        self._seen = sighting_of(
-            outcome.replace(cause=cause), rule.name if rule else None, time.time(), earlier
-        )
-        self.signature = self._seen.signature
-        self._around = surroundings(context, outcome.job_id)
-        self._change: Change | None = None
-
-    def __enter__(self) -> Lesson:
-        self._try(self._open)
-        return self
-
-    def _try(self, step: Callable[[], None]) -> None:
-        """Knowledge that a step left half changed is not saved."""
-        if not _carefully(self._context.folder, step) and self._change:
-            self._change.__exit__(True)
-            self._change = None
-
-    def _open(self) -> None:
-        policy, seen = self._context.policy, self._seen
-        change = Change(self._context.folder, policy)
-        knowledge, self._change = change.__enter__(), change
-        # A job that got past a bar was submitted just as the others were edited.
-        change.push_anyway = knowledge.is_barred(seen.host, seen.site)
-        facts = learn.failed(knowledge, policy, seen, self._history, self._around)
-        if facts:
-            self.outcome = self.outcome.replace(learned=facts)
-
-    def take(self, decision: Decision) -> bool:
-        """Returns whether the node's retry should go ahead of new nodes."""
-        is_scout, change, policy = [], self._change, self._context.policy
-
-        def step(knowledge: Knowledge) -> None:
-            is_scout.append(learn.decided(knowledge, policy, self._seen, decision, self._around))
-            pause = knowledge.pause
-            if pause and decision.action == "fail":
-                # This node will not be there to ask for a trial, and perhaps none will.
-                breaker.take_trial(knowledge, policy, time.time(), self._around)
-                broadcast.grant_trial(learned.dag_id(self._context.folder), pause["next_trial"])
-
-        if change:
-            self._try(lambda: step(change.knowledge))
-        return any(is_scout)
-
-    def __exit__(self, failure: object, *_: object) -> None:
-        change = self._change
-        if change:
-            _carefully(self._context.folder, lambda: change.__exit__(failure))
-
-
-def pause_verdict(context: Context, notice: Mapping[str, Any]) -> str:
-    """What a node that is ready may do: "go", "wait", or go as a "trial"."""
-    policy, now = context.policy, time.time()
-    if "since" not in notice:
-        return "go"
-    ends = notice["since"] + policy.limits["park"]
-    if policy.breaker["enabled"] and now < min(notice["next_trial"], ends):
+def turn_of(context: Context, notice: Notice) -> Turn:
+    """Whether a ready node may start during a pause. This also writes a lost notice again."""
+    folder, policy, now = context.folder, context.policy, time.time()
+    until = min(notice.next_trial, (notice.since or 0) + policy.limits.park)
+    if policy.breaker.enabled and now < until:
         return "wait"
-    verdict = ["go"]
-
-    def step() -> None:
-        with Change(context.folder, policy) as knowledge:
-            learn.tidy(knowledge, policy, now)
-            is_due = breaker.take_trial(knowledge, policy, now, surroundings(context))
-            if knowledge.pause:
-                # An idle job is the better trial: it has not failed yet, and may be in our way.
-                is_ours = is_due and not broadcast.grant_trial(learned.dag_id(context.folder), now)
-                verdict[0] = "trial" if is_ours else "wait"
-
-    return verdict[0] if _carefully(context.folder, step) else "trial"
+    with _carefully(folder), changing(folder, policy) as known:
+        learn.tidy(known, policy, now)
+        is_due = learn.take_trial(known, policy, now, surroundings(context))
+        if not known.pause:
+            return "go"
+        # An idle job is the better trial: it has not failed yet, and may be in our way.
+        return "trial" if is_due and not broadcast.grant_trial(folder.dag_id, now) else "wait"
+    return "trial"

@@ -7,10 +7,10 @@ import os
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
-    from typing import Any
 
     from crabwrap.attempt.context import Context
     from crabwrap.condor.events import Job
+    from crabwrap.store.plan import OwnScript
 
 # DAGMan's values for these are of our scripts, or not to be had in PRE, so we work them out.
 OUR_MACROS = ("$NODE", "$JOB", "$MAX_RETRIES", "$PRE_SCRIPT_RETURN")
@@ -21,7 +21,7 @@ POST_MACROS = (
 _IGNORED_BY_PYTHON = (13, 25)  # SIGPIPE and SIGXFSZ
 
 
-def run_script(context: Context, script: Mapping[str, Any], known: Mapping[str, str]) -> int:
+def run_script(context: Context, script: OwnScript, known: Mapping[str, str]) -> int:
     """Its exit code, or minus the signal that killed it. DAGMan's own values beat `known`."""
     values = {
         "$NODE": context.dag_node,
@@ -31,7 +31,7 @@ def run_script(context: Context, script: Mapping[str, Any], known: Mapping[str, 
         **known,
         **context.macros,
     }
-    argv = [values.get(word.upper(), word) for word in script["command"]]
+    argv = [values.get(word.upper(), word) for word in script.command]
     here = os.getcwd()
     try:
         os.chdir(context.directory)
@@ -50,10 +50,6 @@ def run_script(context: Context, script: Mapping[str, Any], known: Mapping[str, 
 def _cannot_run(context: Context, program: str, error: Exception) -> int:
     context.folder.log(f"{context.node}: its own script {program} cannot be run: {error}")
     return 1
-
-
-def defers(script: Mapping[str, Any], code: int) -> bool:
-    return bool(script.get("defer") and script["defer"][0] == code)
 
 
 def post_macros(jobs: Sequence[Job], returned: int) -> dict[str, str]:

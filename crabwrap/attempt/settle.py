@@ -1,6 +1,6 @@
-"""The steps that settle an attempt, whoever takes them: POST, the next PRE, or a command.
+"""Settles an attempt by the same steps, whoever does it: POST, the next PRE, or a command.
 
-All of it happens under the node's lock, and the attempt counts from the one write at the end.
+Call these under the node's lock. The attempt counts from the one write at the end.
 """
 
 from __future__ import annotations
@@ -8,49 +8,59 @@ from __future__ import annotations
 import time
 
 from crabwrap.attempt import learning
-from crabwrap.attempt.gather import REMOVED, SUBMIT_FAILED, gather
-from crabwrap.attempt.own_scripts import defers, post_macros, run_script
+from crabwrap.attempt.gather import gather
+from crabwrap.attempt.jobs import REMOVED, SUBMIT_FAILED, find_jobs
+from crabwrap.attempt.own_scripts import post_macros, run_script
+from crabwrap.condor.outcomes import outcome_of
 from crabwrap.core.causes import cause_of, is_blameless
-from crabwrap.core.decide import decide
 from crabwrap.core.evidence import Evidence
+from crabwrap.core.node import Pending
 from crabwrap.core.outcome import Outcome
 from crabwrap.store.node import save_node
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
+    from collections.abc import Mapping
 
     from crabwrap.attempt.context import Context
-    from crabwrap.condor.events import Job
-    from crabwrap.core.decision import Decision
+    from crabwrap.attempt.jobs import Told
+    from crabwrap.core.causes import Cause
+    from crabwrap.core.node import Node
     from crabwrap.core.policy import Policy
-    from crabwrap.store.node import NodeState
 
 
-def settle_jobs(
-    context: Context, state: NodeState, jobs: Sequence[Job], returned: int | None
-) -> Decision | None:
-    """None while the node's own POST defers. `returned` is DAGMan's $RETURN, where it is known."""
-    pending = state.pending or {"token": "", "time": 0}
-    if "outcome" in pending:
-        outcome, evidence = (
-            Outcome.restore(pending["outcome"]),
-            Evidence.restore(pending["evidence"]),
-        )
-        known = pending["known"]
+def settle(context: Context, node: Node, told: Told | None = None) -> Node:
+    """Only POST is `told` of the job. The others settle a started node whose POST never finished.
+
+    The node stays started while its job is in the queue, or its own POST defers.
+    """
+    pending = node.pending or Pending()
+    if told:
+        node = node.reopened(context.run.number, time.time())
     else:
-        outcome, evidence = gather(context, pending, jobs, returned)
-        if not context.spec.post or not _ended_by_itself(outcome):
-            return conclude(context, state, outcome, evidence)
-        if returned is None:
-            own = -outcome.signal if outcome.signal else outcome.exit_code
-            returned = REMOVED if own is None else own
-        known = post_macros(jobs, returned)
-        # Its POST may move the logs away, and may be killed or defer: so keep what we saw.
-        seen = {"outcome": outcome.to_json(), "evidence": evidence.replace(report=None).to_json()}
-        state.pending = {**pending, **seen, "known": known}
-        save_node(context.folder, state)
-    return after_own_post(context, state, outcome, evidence, known)
+        context = context.as_of(pending)
+    if told and told.returned == SUBMIT_FAILED:
+        from crabwrap.condor.dagman import submit_error
+
+        return settle_unsubmitted(context, node, submit_error(context.run.out, context.dag_node))
+    if pending.outcome and pending.evidence:
+        return after_own_post(context, node, pending.outcome, pending.evidence, pending.known)
+    jobs = find_jobs(context, node, told)
+    if not jobs:
+        # This is not stored: a whole DAG's nodes can be so, and the next PRE finds it out again.
+        return node if jobs is None else node.withdrawn()
+    if not told and not all(job.is_over for job in jobs):
+        job_id = outcome_of(node.name, jobs[0], context.policy).job_id
+        lost = Outcome(node=node.name, job_id=job_id, time=time.time(), cause="lost")
+        return conclude(context, node, lost)
+
+    outcome, evidence = gather(context, pending, jobs, told.returned if told else None)
+    if not context.spec.post or not _ended_by_itself(outcome):
+        return conclude(context, node, outcome, evidence)
+    own = -outcome.signal if outcome.signal else outcome.exit_code
+    known = post_macros(jobs, told.returned if told else REMOVED if own is None else own)
+    node = save_node(context.folder, node.gathered(outcome, evidence.replace(report={}), known))
+    return after_own_post(context, node, outcome, evidence, known)
 
 
 def _ended_by_itself(outcome: Outcome) -> bool:
@@ -59,67 +69,53 @@ def _ended_by_itself(outcome: Outcome) -> bool:
     return not (held or outcome.cause or is_blameless(outcome, cause_of(outcome)))
 
 
+def settle_unsubmitted(context: Context, node: Node, why: str) -> Node:
+    outcome = Outcome(node=node.name, time=time.time(), cause="submit", message=why)
+    return after_own_post(context, node, outcome, None, post_macros((), SUBMIT_FAILED))
+
+
 def after_own_post(
     context: Context,
-    state: NodeState,
+    node: Node,
     outcome: Outcome,
-    evidence: Evidence,
+    evidence: Evidence | None,
     known: Mapping[str, str],
-) -> Decision | None:
+) -> Node:
     script = context.spec.post
     if script:
         code = run_script(context, script, known)
-        if defers(script, code):
-            state.script_due = time.time() + script["defer"][1]
-            save_node(context.folder, state)
-            return None
-        outcome.post_code = code
+        if script.defers(code):
+            return save_node(context.folder, node.deferred(time.time() + script.interval))
+        outcome = outcome.replace(post_code=code)
         if code == 0:
             outcome.cause = outcome.pre_code = None
-    return conclude(context, state, outcome, evidence)
-
-
-def settle_unsubmitted(context: Context, state: NodeState, why: str | None) -> Decision | None:
-    outcome = Outcome(node=context.node, time=time.time(), cause="submit", message=why)
-    evidence = Evidence(directory=context.directory)
-    return after_own_post(context, state, outcome, evidence, post_macros((), SUBMIT_FAILED))
+    return conclude(context, node, outcome, evidence)
 
 
 def conclude(
-    context: Context, state: NodeState, outcome: Outcome, evidence: Evidence | None = None
-) -> Decision:
-    policy, spec = context.policy, context.spec
+    context: Context, node: Node, outcome: Outcome, evidence: Evidence | None = None
+) -> Node:
+    """The last steps, once the outcome is known: diagnose, decide, learn and store."""
+    policy, spec, pending = context.policy, context.spec, node.pending or Pending()
     if context.plan:
         outcome.own_retries, outcome.unless_exit = spec.retries, spec.unless_exit
         outcome.abort_on, outcome.abort_return = spec.abort_on, spec.abort_return
-    pending = state.pending or {}
-    run = pending.get("run", context.run.number)
-
-    def record(outcome: Outcome, **notes: object) -> Decision:
-        decision = decide(policy, state.folded(), outcome)
-        state.add_attempt(outcome, decision, run, time.time(), **notes)
-        return decision
-
-    cause = cause_of(outcome, policy.report["required"])
+    run = context.run.number if pending.run is None else pending.run
+    cause = cause_of(outcome, policy.report.required)
     if cause is None:
         outcome.log = outcome.log_note = None
-        decision = record(outcome)
-        save_node(context.folder, state)
-        learning.note_success(context, state, outcome)
+        node = learning.store_success(context, node, outcome, run)
     else:
         _diagnose(policy, outcome, cause, evidence or Evidence(directory=context.directory))
-        with learning.Lesson(context, state, outcome, cause) as lesson:
-            decision = record(lesson.outcome, signature=lesson.signature)
-            state.is_scout = lesson.take(decision)
-            save_node(context.folder, state)
-    if pending.get("runner") and state.state == "succeeded":
+        node = learning.store_failure(context, node, outcome, run)
+    if pending.runner and node.state == "succeeded":
         from crabwrap.attempt.runner.returned import clear_checkpoints
 
         clear_checkpoints(context.runner_job(pending))
-    return decision
+    return node
 
 
-def _diagnose(policy: Policy, outcome: Outcome, cause: str, evidence: Evidence) -> None:
+def _diagnose(policy: Policy, outcome: Outcome, cause: Cause, evidence: Evidence) -> None:
     """A rule's `when` may ask for findings, so its handler runs before that is tested."""
     done = set()
     for rule in policy.candidates(outcome, cause):

@@ -9,26 +9,24 @@ from crabwrap.condor.dagfile import variables
 from crabwrap.condor.submit import literal
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.text import digest
-from crabwrap.store.learned import dag_id
 from crabwrap.store.run import count_start
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
-    from typing import Any
 
     from crabwrap.attempt.context import Context
     from crabwrap.condor.submit import Description
-    from crabwrap.store.node import NodeState
+    from crabwrap.core.node import Node, Pending
 
 _FIRST_WAVE = 5  # times the nodes that a quarantine needs
 
 
 def our_lines(
     context: Context,
-    state: NodeState,
+    node: Node,
     description: Description | None,
-    pending: dict[str, Any],
+    pending: Pending,
     held_for: Sequence[str],
     is_trial: bool,
 ) -> list[str]:
@@ -36,27 +34,28 @@ def our_lines(
     if description and description.obstacle:
         context.folder.log(f"{context.node} runs with no changes, since {description.obstacle}.")
         return []
-    history = state.folded()
+    history = node.history
     additions = Additions(
         policy=context.policy,
         history=history,
         description=description,
-        token=pending["token"],
-        dag_id=dag_id(context.folder),
+        token=pending.token,
+        dag_id=context.folder.dag_id,
         work=_work(context, description) if description else "",
         learned_include=literal(context.folder.learned_include),
         schedd_releases=context.run.schedd_releases,
-        is_scout=state.is_scout,
+        is_scout=node.is_scout,
         is_trial=is_trial,
         is_behind=not history.charges and _is_behind_first_wave(context, description),
     )
-    if history.avoid_hosts or history.avoid_sites or history.allow_sites or history.deny_sites:
+    changes = history.changes
+    if changes.avoid_hosts or changes.avoid_sites or history.allow_sites or history.deny_sites:
         from crabwrap.attempt.avoid import placement
 
         trimmed = placement(context, history, description)
         additions.avoid_hosts, additions.avoid_sites, additions.site_list = trimmed
     lines = additions.lines()
-    if context.policy.runner["enabled"] and description:
+    if context.policy.runner.enabled and description:
         from crabwrap.attempt.runner import lines as runner
 
         try:
@@ -64,7 +63,7 @@ def our_lines(
             if not obstacle:
                 job = context.runner_job(pending, description).replace(enforce=held_for)
                 lines += runner.submit_lines(job)
-                pending["runner"] = True
+                pending.runner = True
         except CrabwrapError as error:
             obstacle = str(error)
         if obstacle and not history.attempts:
@@ -74,17 +73,17 @@ def our_lines(
 
 def _is_behind_first_wave(context: Context, description: Description | None) -> bool:
     quarantine = context.policy.quarantine
-    is_early = time.time() < context.run.started + quarantine["head_start"]
-    if not (quarantine["enabled"] and is_early and description):
+    is_early = time.time() < context.run.started + quarantine.head_start
+    if not (quarantine.enabled and is_early and description):
         return False
     if (description.value("universe") or "").lower() in ("local", "scheduler", "grid"):
         return False  # no host is chosen for these, and the schedd may not look again for minutes
-    behind = count_start(context.folder) - _FIRST_WAVE * quarantine["nodes"]
+    behind = count_start(context.folder) - _FIRST_WAVE * quarantine.nodes
     if behind == 1:
         from crabwrap.attempt.learning import note_full_wave
 
         note_full_wave(context)
-    return bool(behind > 0)
+    return behind > 0
 
 
 def _work(context: Context, description: Description) -> str:

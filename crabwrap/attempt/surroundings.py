@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 import time
+from functools import cache
 
 from crabwrap.condor.classads import is_at
 from crabwrap.condor.events import recent_jobs
 from crabwrap.core.errors import CrabwrapError
-from crabwrap.core.learn.knowledge import Peer, Surroundings
+from crabwrap.core.learn.observation import Peer, Surroundings
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,12 +21,9 @@ _LOG_BYTES = 2 * 1024**2
 
 
 def surroundings(context: Context, job_id: str | None = None) -> Surroundings:
-    found: list[list[Peer]] = []
-
+    @cache
     def peers() -> Sequence[Peer]:
-        if not found:
-            found.append(_peers(context, job_id))
-        return found[0]
+        return _peers(context, job_id)
 
     def has_other_host(hosts: Sequence[str], sites: Sequence[str]) -> bool:
         return bool(other_hosts(context, hosts, sites))
@@ -48,7 +46,7 @@ def _peers(context: Context, job_id: str | None) -> list[Peer]:
         jobs = recent_jobs(context.run.log or "", _LOG_BYTES)
     except OSError:
         return []
-    now, site = time.time(), context.policy.pool["site_attribute"].lower()
+    now, site = time.time(), context.policy.pool.site_attribute.lower()
     done = {job.cluster for job in jobs if job.judged is not None}
     return [
         Peer(
@@ -79,7 +77,7 @@ def other_hosts(
     """The collector's hosts, with their sites, but for these. None if it cannot say."""
     from crabwrap.condor.commands import query
 
-    site = context.policy.pool["site_attribute"]
+    site = context.policy.pool.site_attribute
     constraint = f"({wanted}) && !({is_at(hosts, sites, site)})".replace("TARGET.", "")
     flags = ("-attributes", f"Machine,{site}", "-limit", str(most))
     try:

@@ -5,8 +5,7 @@ from __future__ import annotations
 import json
 import os
 import time
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
 import click
 from rich.text import Text
@@ -15,13 +14,13 @@ from crabwrap.cli import attempts
 from crabwrap.cli.options import DAG
 from crabwrap.cli.terminal import clock, console, text
 from crabwrap.condor.dag import read_dag
-from crabwrap.core.decision import Decision
 from crabwrap.core.errors import CrabwrapError
-from crabwrap.core.outcome import Outcome, Resubmit
+from crabwrap.core.node import Attempt, Node, Renewal
+from crabwrap.core.policy import Policy
 from crabwrap.core.text import command_line, counted, nearest
 from crabwrap.core.units import show_time
 from crabwrap.loading.cache import policy_in_force
-from crabwrap.store.node import NodeState, checked_node
+from crabwrap.store.node import peek_node
 from crabwrap.store.paths import Paths, locate
 
 _STYLES = {"succeed": "green", "retry": "yellow", "park": "yellow"}
@@ -51,17 +50,19 @@ def explain_command(dag: str, node: str, lines: int, as_json: bool) -> None:
     """
     paths, state = _find(locate(dag), dag, node)
     if as_json:
-        told = [{key: one[key] for key in ("outcome", "decision")} for one in state.attempts()]
-        click.echo(json.dumps({"node": state.node, "attempts": told}))
+        told = [
+            {"outcome": one.outcome.to_json(), "decision": one.decision.to_json()}
+            for one in state.attempts
+        ]
+        click.echo(json.dumps({"node": state.name, "attempts": told}))
         return
-    if state.not_before:
-        state.not_before = state.due(policy_in_force(paths.folder, keep=False)[0])
+    policy = policy_in_force(paths.folder, keep=False)[0] if state.not_before else Policy()
     out = console()
-    for line in _story(state, dag, lines):
+    for line in (*_story(state, lines), Text(), *map(text, _present(state, policy, dag))):
         out.print(line)
 
 
-def _find(top: Paths, dag: str, node: str) -> tuple[Paths, NodeState]:
+def _find(top: Paths, dag: str, node: str) -> tuple[Paths, Node]:
     """The DAG's own node, else a sub-DAG's."""
     dags = [top, *top.inner()]
     names: list[str] = []
@@ -71,7 +72,7 @@ def _find(top: Paths, dag: str, node: str) -> tuple[Paths, NodeState]:
             return paths, state
         names += _names_in(paths)
         if node in names:
-            return paths, NodeState(node=node)
+            return paths, Node(name=node)
     alike = sorted(names, key=lambda name: -len(os.path.commonprefix([name.lower(), node.lower()])))
     close = nearest(node, alike[:_MOST_COMPARED])
     listing = command_line("crabwrap", "status", dag, "--json")
@@ -88,40 +89,36 @@ def _names_in(paths: Paths) -> list[str]:
     return [node.name for node in read_dag(paths.source, os.getcwd()).nodes]
 
 
-def _state_in(paths: Paths, node: str) -> NodeState | None:
+def _state_in(paths: Paths, node: str) -> Node | None:
     path = paths.folder.node_file(node)
     if not os.path.exists(path):
         return None
-    values = paths.folder.read(path, mend=False)
-    state = checked_node(values) if values else None
+    state = peek_node(paths.folder, path)
     if not state:
         raise CrabwrapError(f"{path} is damaged. The node's next hook will set it aside.")
     return state
 
 
-def _story(state: NodeState, dag: str, lines: int) -> Iterator[Text]:
-    counts = [counted(len(state.attempts()), "attempt")]
-    if state.resubmits:
-        counts.append(counted(state.resubmits, "resubmit"))
-    yield Text.assemble(text(state.node, "bold"), f": {', '.join(counts)}")
+def _story(state: Node, lines: int) -> Iterator[Text]:
+    counts = [counted(len(state.attempts), "attempt")]
+    if state.history.resubmits:
+        counts.append(counted(state.history.resubmits, "resubmit"))
+    yield Text.assemble(text(state.name, "bold"), f": {', '.join(counts)}")
     number = 0
-    for entry, line in zip(state.history, state.lines()):
+    for entry in state.entries:
         yield Text()
-        if isinstance(line, Resubmit):
+        if isinstance(entry, Renewal):
+            line = entry.resubmit
             when = f" at {clock(line.time)}" if line.time else ""
             given = attempts.overrides(line)
             yield text(f"Resubmitted{when}" + (f", with {given}" if given else ""), "bold")
         else:
             number += 1
-            yield from _attempt(number, line, entry["decision"], lines)
-    yield Text()
-    yield from map(text, _present(state, dag))
+            yield from _attempt(number, entry, lines)
 
 
-def _attempt(
-    number: int, outcome: Outcome, decided: Mapping[str, Any], lines: int
-) -> Iterator[Text]:
-    decision = Decision.restore(decided)
+def _attempt(number: int, attempt: Attempt, lines: int) -> Iterator[Text]:
+    outcome, decision = attempt.outcome, attempt.decision
     yield Text.assemble(
         text(f"Attempt {number}: ", "bold"),
         text(decision.cause or "success", f"bold {_STYLES.get(decision.action, 'red')}"),
@@ -136,19 +133,19 @@ def _attempt(
             yield Text.assemble(text(f"  {'' if n else label:<10}", "dim"), text(value))
 
 
-def _present(state: NodeState, dag: str) -> Iterator[str]:
+def _present(state: Node, policy: Policy, dag: str) -> Iterator[str]:
     if state.state == "succeeded":
         yield "The node succeeded."
     elif state.state in ("failed", "parked"):
         yield "The node failed." if state.state == "failed" else "The node is parked."
-        guard = ["--"] if state.node.startswith("-") else []
-        yield f"To start it again: {command_line('crabwrap', 'resubmit', dag, *guard, state.node)}"
-    elif state.pending:
-        yield f"Attempt {len(state.attempts()) + 1} is prepared or under way."
-    elif (due := max(state.not_before or 0, state.script_due or 0)) > time.time():
+        guard = ["--"] if state.name.startswith("-") else []
+        yield f"To start it again: {command_line('crabwrap', 'resubmit', dag, *guard, state.name)}"
+    elif state.state == "started":
+        yield f"Attempt {len(state.attempts) + 1} is prepared or under way."
+    elif (wait := state.wait(policy, time.time())) and (due := wait.not_before):
         why = "its own script to ask again" if due == state.script_due else "its delay"
         yield f"The node waits for {why}, until {clock(due)} ({show_time(due - time.time())} more)."
-    elif state.history:
+    elif state.entries:
         yield "The node waits for DAGMan to start its next attempt."
     else:
         yield "No attempt of this node has ended under crabwrap's hooks."

@@ -8,11 +8,11 @@ import shlex
 import signal
 import sys
 import tempfile
-from collections.abc import Callable
 from typing import Any, BinaryIO
 
 import click
 
+from crabwrap.cli.options import amount_option, parsed
 from crabwrap.core import units
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.text import did_you_mean, printable
@@ -25,23 +25,6 @@ LARGEST_OUTPUT = 32 * 1024**2
 TOOL_ALIASES = {"all_reduce_perf": "nccl-tests", "nccl": "nccl-tests"}
 GPU_COLUMNS = ("index", "name", "uuid", "reason")
 COLOURS = {OK: "green", FAILED: "red", PARTIAL: "yellow", UNSUPPORTED: "yellow"}
-
-
-def _parsed(parse: Callable[[Any], object]) -> Callable[[click.Context, object, Any], object]:
-    def callback(ctx: click.Context, parameter: object, value: Any) -> object:
-        try:
-            return None if value in (None, ()) else parse(value)
-        except ValueError as error:
-            raise click.BadParameter(str(error)) from None
-
-    return callback
-
-
-def _time(text: str) -> float:
-    seconds = units.seconds(text)
-    if seconds <= 0:
-        raise ValueError("give a time above zero, such as 30s.")
-    return seconds
 
 
 def _commands(given: tuple[str, ...]) -> dict[str, list[str]]:
@@ -75,24 +58,24 @@ _floor_option = click.option(
     "--path",
     "paths",
     multiple=True,
-    callback=_parsed(list),
+    callback=parsed(list),
     metavar="PATH",
     help="paths: a required path. May be repeated.",
 )
 @click.option(
     "--min-free",
-    callback=_parsed(units.megabytes),
+    callback=parsed(units.megabytes),
     metavar="SIZE",
     help="scratch: fail with less space than this in $TMPDIR.",
 )
-@click.option("--duration", callback=_parsed(_time), metavar="TIME", help="Length of each load.")
-@click.option("--timeout", callback=_parsed(_time), metavar="TIME", help="Limit for each step.")
+@amount_option("--duration", "duration", "TIME", "Length of each load.")
+@amount_option("--timeout", "timeout", "TIME", "Limit for each step.")
 @click.option("--self-test", is_flag=True, help="storage: run each disk's short self-test.")
 @click.option(
     "--device",
     "devices",
     multiple=True,
-    callback=_parsed(list),
+    callback=parsed(list),
     metavar="DEVICE",
     help="storage: a disk to check, in place of all. May be repeated.",
 )
@@ -105,13 +88,13 @@ _floor_option = click.option(
     "--dcgm-test",
     "dcgm_tests",
     multiple=True,
-    callback=_parsed(_names),
+    callback=parsed(_names),
     metavar="NAME",
     help="nvidia: a named dcgmi test. Implies --thorough. May be repeated.",
 )
 @click.option(
     "--launcher",
-    callback=_parsed(shlex.split),
+    callback=parsed(shlex.split),
     metavar="COMMAND",
     help="nccl: a prefix that spans hosts, such as 'mpirun -n 2'.",
 )
@@ -120,7 +103,7 @@ _floor_option = click.option(
     "--command",
     "commands",
     multiple=True,
-    callback=_parsed(_commands),
+    callback=parsed(_commands),
     metavar="NAME=COMMAND",
     help="A pack of your own, where exit 0 is OK. May be repeated.",
 )

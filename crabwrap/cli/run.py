@@ -5,14 +5,14 @@ from __future__ import annotations
 import os
 import shutil
 import tempfile
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
-from crabwrap.core import units
+from crabwrap.attempt.runner.lines import runner_settings
+from crabwrap.cli.options import amount_option
 from crabwrap.core.errors import CrabwrapError
-from crabwrap.core.policy import TABLES
+from crabwrap.core.policy import Policy
 from crabwrap.core.text import did_you_mean
 from crabwrap.worker import manifest
 from crabwrap.worker.files import Fault, remove, write_object
@@ -22,38 +22,30 @@ from crabwrap.worker.settings import Settings
 from crabwrap.worker.streams import say
 from crabwrap.worker.tree import exit_as
 
-_F = TypeVar("_F", bound=Callable[..., Any])
 _DEFAULT_PLACE = "crabwrap-checkpoints"
 _MARK = manifest.OURS + "place"
 
 
-def _amount(
-    name: str, parse: Callable[[str], float], metavar: str, text: str
-) -> Callable[[_F], _F]:
-    def callback(ctx: click.Context, parameter: object, value: str | None) -> float | None:
-        try:
-            amount = None if value is None else parse(value)
-        except ValueError as error:
-            raise click.BadParameter(str(error)) from None
-        if amount == 0 and name != "--grace":
-            raise click.BadParameter("give a value above zero.")
-        return amount
-
-    return click.option(name, callback=callback, metavar=metavar, help=text)
-
-
 @click.command("run", context_settings={"allow_interspersed_args": False})
-@_amount("--memory", units.megabytes, "SIZE", "Limit for the whole process tree.")
-@_amount("--disk", lambda text: units.megabytes(text, bare=None), "SIZE", "Limit for this folder.")
-@_amount("--runtime", units.seconds, "TIME", "Limit for the run.")
-@_amount("--silence", units.seconds, "TIME", "End a payload with no output for this long.")
-@_amount("--grace", units.seconds, "TIME", "Between SIGTERM and SIGKILL. The default is 30s.")
+@amount_option("--memory", "memory_mb", "SIZE", "Limit for the whole process tree.")
+@amount_option("--disk", "disk_mb", "SIZE", "Limit for this folder.")
+@amount_option("--runtime", "runtime", "TIME", "Limit for the run.")
+@amount_option("--silence", "silence", "TIME", "End a payload with no output for this long.")
+@amount_option(
+    "--grace", "grace", "TIME", "Between SIGTERM and SIGKILL. The default is 30s.", zero=True
+)
 @click.option("--report", metavar="FILE", help="Write the job report here, over the payload's own.")
 @click.option("--checkpoints", metavar="DIR", help="Keep checkpoints here, and restart from them.")
 @click.option("--local-checkpoints", metavar="DIR", help="Write them here, and copy them back.")
 @click.option("--keep", type=click.IntRange(1), metavar="N", help="Checkpoints to keep (2).")
 @click.option("--probe", "probes", multiple=True, metavar="PACK", help="Run before the payload.")
-@click.option("--probe-after-failure", "later", multiple=True, metavar="PACK", help="Or after it.")
+@click.option(
+    "--probe-after-failure",
+    "probes_after_failure",
+    multiple=True,
+    metavar="PACK",
+    help="Or after it.",
+)
 @click.option("--policy", metavar="P", help="Take the other settings from this policy.")
 @click.argument("payload", nargs=-1, required=True, type=click.UNPROCESSED)
 def run_command(payload: tuple[str, ...], report: str | None, **options: Any) -> None:
@@ -96,31 +88,27 @@ def run_command(payload: tuple[str, ...], report: str | None, **options: Any) ->
 
 
 def _settings(options: dict[str, Any]) -> Settings:
-    tables: Any = TABLES
+    policy = Policy()
     if options["policy"]:
         from crabwrap.loading.policy_file import load_policy
 
-        tables = load_policy(options["policy"]).to_json()
-    runner, checkpoints = tables["runner"], tables["checkpoints"]
-    packs = [*PACK_NAMES, *tables["probes"].get("commands", ())]
-    for pack in (*options["probes"], *options["later"]):
+        policy = load_policy(options["policy"])
+    packs = [*PACK_NAMES, *policy.probes.get("commands", ())]
+    for pack in (*options["probes"], *options["probes_after_failure"]):
         if pack not in packs:
             raise CrabwrapError(f"There is no pack {pack!r}. {did_you_mean(pack, packs)}")
+    values = runner_settings(policy, os.urandom(6).hex())
+    values.update(
+        {name: options[name] for name in values if options.get(name) not in (None, (), "")}
+    )
     return Settings(
-        attempt=os.urandom(6).hex(),
-        memory_limit=options["memory"],
-        disk_limit=options["disk"],
-        scratch=os.getcwd() if options["disk"] else None,
+        **values,
+        memory_limit=options["memory_mb"],
+        disk_limit=options["disk_mb"],
+        scratch=os.getcwd() if options["disk_mb"] else None,
         time_limit=options["runtime"],
-        silence=options["silence"] or runner["silence"],
-        grace=runner["grace"] if options["grace"] is None else options["grace"],
-        margin=runner["margin"],
-        checkpoints=options["checkpoints"] or (_DEFAULT_PLACE if checkpoints["enabled"] else None),
-        local_checkpoints=options["local_checkpoints"] or checkpoints["local_directory"],
-        keep=options["keep"] or checkpoints["keep"],
-        probes=options["probes"] or runner["probes"],
-        probes_after_failure=options["later"] or runner["probes_after_failure"],
-        probe_options=tables["probes"],
+        checkpoints=options["checkpoints"]
+        or (_DEFAULT_PLACE if policy.checkpoints.enabled else None),
     )
 
 

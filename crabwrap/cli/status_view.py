@@ -9,10 +9,12 @@ from dataclasses import dataclass, field
 from rich.text import Text
 
 from crabwrap.analysis.standing import NodeStatus, Status
-from crabwrap.cli.terminal import clock, short_path, text
-from crabwrap.core.learn.hopeless import is_hopeless
+from crabwrap.cli.terminal import clock, text
+from crabwrap.core.causes import OUT_OF
+from crabwrap.core.learn import is_hopeless
 from crabwrap.core.text import command_line, counted, some
 from crabwrap.core.units import round_up, show_amount
+from crabwrap.store.paths import short_path
 
 _MOST_GROUPS = 6
 _MOST_LINES = 3  # in each other section
@@ -25,7 +27,6 @@ _STYLES = {
     "held": "yellow",
 }
 _HEADINGS = {"failed": "Failed", "parked": "Parked", "held": "Held", "waiting": "Waiting"}
-_SHORTAGES = {"memory": "out of memory", "disk": "out of disk", "runtime": "out of runtime"}
 _ENDS = {
     "removed": "DAGMan was removed",
     "died": "DAGMan has died: it is no longer in the queue",
@@ -113,7 +114,11 @@ def _about(node: NodeStatus) -> str:
     failure = node.failure
     if node.state == "held" or not failure or (node.state == "waiting" and not node.not_before):
         return f"{node.state}: {node.reason}" if node.state == "held" else node.reason
-    what = _SHORTAGES.get(failure.cause) or f"{failure.cause} {failure.code or ''}".strip()
+    what = (
+        f"out of {failure.cause}"
+        if failure.cause in OUT_OF
+        else f"{failure.cause} {failure.code or ''}".strip()
+    )
     if failure.amount:
         return f"{what} at {show_amount(failure.cause, failure.amount)}"
     return f"{what}: {failure.line}" if failure.line else what
@@ -148,18 +153,18 @@ def _learned(top: Status) -> Iterator[str]:
         knowledge = status.knowledge
         if knowledge.pause and status.is_paused:
             pause = knowledge.pause
-            since, trial = clock(pause["since"]), clock(pause["next_trial"])
-            yield f"The breaker paused the DAG at {since}: {pause['why']}. Next trial: {trial}."
-        for kind, bars in knowledge.barred.items():
+            since, trial = clock(pause.since), clock(pause.next_trial)
+            yield f"The breaker paused the DAG at {since}: {pause.why}. Next trial: {trial}."
+        for level, bars in knowledge.barred.items():
             for name, bar in bars.items():
-                until = f"in quarantine until {clock(bar['until'])}" if bar["until"] else "out"
-                yield f"The {kind} {name} is {until}: {bar['why']}"[: 2 * _WIDTH]
+                until = f"in quarantine until {clock(bar.until)}" if bar.until else "out"
+                yield f"The {level} {name} is {until}: {bar.why}"[: 2 * _WIDTH]
         for sizes in knowledge.sizes.values():
             amounts = [f"{show_amount(r, n)} of {r}" for r, n in sizes.items()]
             yield f"Nodes start with {' and '.join(amounts)}, which their siblings needed."
         for failure in knowledge.failures.values():
-            if status.policy.hopeless["enabled"] and is_hopeless(failure, status.policy):
-                yield f"Hopeless, so it gets fewer retries: {failure['text']}"[:_WIDTH]
+            if status.policy.hopeless.enabled and is_hopeless(failure, status.policy):
+                yield f"Hopeless, so it gets fewer retries: {failure.text}"[:_WIDTH]
 
 
 def _bad_files(top: Status) -> Iterator[str]:
@@ -210,12 +215,9 @@ def _release(group: _Group) -> Iterator[str]:
     """We leave some holds alone: a person's, and a job's that would lose its checkpoint."""
     jobs = [node.job for node in group.nodes[:20] if node.job]
     ids = [f"{job.cluster}.{job.proc}" for job in jobs]
-    is_memory = jobs and (
-        jobs[0].hold_code == 34 or (jobs[0].hold_code, jobs[0].hold_subcode) == (21, 102)
-    )
-    if is_memory and jobs[0].slot.get("memory", "").isdigit():
-        more = str(2 * int(jobs[0].slot["memory"]))
-        yield command_line("condor_qedit", *ids, "RequestMemory", more)
+    more = group.nodes[0].more_to_release
+    if more:
+        yield command_line("condor_qedit", *ids, *map(str, more))
     yield command_line("condor_release", *ids)
 
 

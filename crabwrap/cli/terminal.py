@@ -40,11 +40,6 @@ def warn(message: str) -> None:
     say(f"crabwrap: warning: {message}")
 
 
-def short_path(path: str) -> str:
-    relative = os.path.relpath(path)
-    return path if relative.startswith("..") else relative
-
-
 def clock(moment: float) -> str:
     """Local time, with the date unless it is today's."""
     then = time.localtime(moment)

@@ -7,7 +7,7 @@ find out what the user asked for.
 from __future__ import annotations
 
 from crabwrap.condor.classads import evaluated, is_among, is_at, quoted
-from crabwrap.condor.events import NOTES, NOTES_GAP, NOTES_MARK, NOTES_OR
+from crabwrap.condor.notes import first_of, write_notes
 from crabwrap.core.causes import FROM_HOLD, OUT_OF_PATIENCE
 from crabwrap.core.record import Record
 from crabwrap.core.units import megabytes, round_up
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterator, Mapping, Sequence
 
     from crabwrap.condor.submit import Description
+    from crabwrap.core.causes import Cause
     from crabwrap.core.history import History
     from crabwrap.core.policy import Policy
 
@@ -27,7 +28,7 @@ _AUTO_GRACE_S = 3600
 class Request(Record):
     """One way in which a job asks for a resource."""
 
-    resource: str
+    resource: Cause
     keys: Sequence[str]  # its spellings in a submit file
     attribute: str
     unit: float  # of a bare number, in MB or seconds
@@ -43,15 +44,10 @@ class Request(Record):
         return None if value is None else value * self.unit
 
     def as_macro(self) -> str:
-        return _first_of(*reversed(self.keys))  # a +Attribute beats the command
+        return first_of(*reversed(self.keys))  # a +Attribute beats the command
 
 
-def _first_of(*keys: str) -> str:
-    """Defaults do not nest, so the reader picks the first that is set."""
-    return NOTES_OR.join(f"$({key}:)" for key in keys)
-
-
-def _request(resource: str, key: str | None, attribute: str, unit: float) -> Request:
+def _request(resource: Cause, key: str | None, attribute: str, unit: float) -> Request:
     keys = [key, attribute, f"MY.{attribute}"] if key else [f"MY.{attribute}"]
     return Request(resource=resource, keys=keys, attribute=attribute, unit=unit)
 
@@ -62,7 +58,7 @@ DISK = _request("disk", "request_disk", "RequestDisk", 1 / 1024)
 
 def runtime_requests(policy: Policy) -> list[Request]:
     named = {"MaxRuntime": "seconds", "MaxWallTimeMins": "minutes", "MaxWallTimeMinsRun": "minutes"}
-    named.update(policy.pool["runtime_attributes"])
+    named.update(policy.pool.runtime_attributes)
     return [
         _request("runtime", "allowed_job_duration", "AllowedJobDuration", 1),
         _request("runtime", "allowed_execute_duration", "AllowedExecuteDuration", 1),
@@ -113,7 +109,7 @@ class Additions(Record):
 
     def _requests(self) -> Iterator[str]:
         history, description = self.history, self.description
-        sized = bool(self.work and self.policy.sizing["enabled"])
+        sized = bool(self.work and self.policy.sizing.enabled)
         if sized and not history.fixed:
             yield f"MY.CrabwrapWork = {quoted(self.work)}"
         runtimes = runtime_requests(self.policy)
@@ -176,7 +172,7 @@ class Additions(Record):
 
     def _placement(self) -> Iterator[str]:
         pool, history = self.policy.pool, self.history
-        site = pool["site_attribute"]
+        site = pool.site_attribute
         clauses = ["MY.CrabwrapBarred =!= true"]
         if history.deny_sites:
             clauses.append(f"!{is_among(site, history.deny_sites)}")
@@ -184,8 +180,8 @@ class Additions(Record):
             clauses.append(is_among(site, history.allow_sites))
         if self.avoid_hosts or self.avoid_sites:
             # Rounded, because each distinct value makes an autocluster.
-            step = max(round_up(pool["patience"] / 10), 1)
-            lapse = f"($(SUBMIT_TIME) + {round_up(pool['patience']) + step - 1}) / {step} * {step}"
+            step = max(round_up(pool.patience / 10), 1)
+            lapse = f"($(SUBMIT_TIME) + {round_up(pool.patience) + step - 1}) / {step} * {step}"
             yield f"crabwrap_lapse = {lapse}"
             yield "MY.CrabwrapAvoidUntil = $INT(crabwrap_lapse)"
             yield f"MY.CrabwrapAvoid = {is_at(self.avoid_hosts, self.avoid_sites, site)}"
@@ -194,11 +190,11 @@ class Additions(Record):
             "requirements", "Requirements", "true", " && ".join(["{}", *clauses])
         )
         if self.site_list is not None:
-            yield f"MY.{pool['site_list_attribute']} = {quoted(','.join(self.site_list))}"
+            yield f"MY.{pool.site_list_attribute} = {quoted(','.join(self.site_list))}"
 
     def _removal(self) -> Iterator[str]:
         """A held job never reaches POST, so it is removed, with its facts in the reason."""
-        grace = self.policy.pool["hold_grace"]
+        grace: float | str = self.policy.pool.hold_grace
         if grace == "auto":
             releases = 'member(unparse(PeriodicRelease), {"", "false"}) =?= false'
             grace = _AUTO_GRACE_S if self.schedd_releases else f"({releases} ? {_AUTO_GRACE_S} : 0)"
@@ -212,7 +208,7 @@ class Additions(Record):
             "memory": "MemoryUsage",
             "disk": "DiskUsage",
             "slot": "LastRemoteHost",
-            "site": f"MachineAttr{self.policy.pool['site_attribute']}0",
+            "site": f"MachineAttr{self.policy.pool.site_attribute}0",
         }
         told = ", ".join(f'"; {name}=", string(({value}) ?: "")' for name, value in facts.items())
         reason = f'MY.CrabwrapRemove =?= true ? strcat("{FROM_HOLD}", {told}) : {{}}'
@@ -230,7 +226,7 @@ class Additions(Record):
         yield from ("elif defined success_exit_code", "  max_retries = 0", "endif")
 
     def _evidence(self) -> Iterator[str]:
-        site = self.policy.pool["site_attribute"]
+        site = self.policy.pool.site_attribute
         yield f"ulog_execute_attrs = $(ulog_execute_attrs:) Machine {site}"
         yield f"job_machine_attrs = $(job_machine_attrs:) {site}"
         notes: Mapping[str, str] = {
@@ -240,13 +236,12 @@ class Additions(Record):
             "disk": DISK.as_macro(),
             "cpus": "$(request_cpus:)",
             "runtimes": ";".join(request.as_macro() for request in runtime_requests(self.policy)),
-            "initialdir": _first_of("initialdir", "initial_dir", "iwd"),
-            "output": _first_of("output", "stdout"),
-            "error": _first_of("error", "stderr"),
-            "report": self.policy.report["path"] or "",
+            "initialdir": first_of("initialdir", "initial_dir", "iwd", token=self.token),
+            "output": first_of("output", "stdout", token=self.token),
+            "error": first_of("error", "stderr", token=self.token),
+            "report": self.policy.report.path or "",
         }
-        text = NOTES_MARK + NOTES_GAP.join(notes[name] for name in NOTES) + NOTES_GAP
-        yield f"submit_event_user_notes = $(submit_event_user_notes:) {text}"
+        yield f"submit_event_user_notes = $(submit_event_user_notes:) {write_notes(notes)}"
 
 
 def _indented(lines: Sequence[str]) -> list[str]:

@@ -13,17 +13,19 @@ if TYPE_CHECKING:
     from crabwrap.core.learn.knowledge import Knowledge
     from crabwrap.core.policy import Policy
 
+    Sizes = Mapping[str, Mapping[str, float]]  # by kind and resource
+
 
 def barred_expression(knowledge: Knowledge, policy: Policy, paused_until: float | None) -> str:
     """Each part carries its own end, so that it lapses though no hook may run."""
     by_end: dict[int, dict[str, list[str]]] = {}
-    for kind, bars in knowledge.barred.items():
+    for level, bars in knowledge.barred.items():
         for name, bar in bars.items():
-            end = round_up(bar["until"] or 0)
-            by_end.setdefault(end, {"host": [], "site": []})[kind].append(name)
+            end = round_up(bar.until or 0)
+            by_end.setdefault(end, {"host": [], "site": []})[level].append(name)
     parts = []
     for end, names in sorted(by_end.items()):
-        place = is_at(names["host"], names["site"], policy.pool["site_attribute"])
+        place = is_at(names["host"], names["site"], policy.pool.site_attribute)
         parts.append(f"(({place}) && time() < {end})" if end else f"({place})")
     if knowledge.head_start:
         parts.append(f"(MY.CrabwrapBehind =?= true && time() < {round_up(knowledge.head_start)})")
@@ -33,7 +35,7 @@ def barred_expression(knowledge: Knowledge, policy: Policy, paused_until: float 
     return " || ".join(parts) or "false"
 
 
-def include_lines(barred: str, sizes: Mapping[str, Mapping[str, float]]) -> Iterator[str]:
+def include_lines(barred: str, sizes: Sizes) -> Iterator[str]:
     """additions.py refers to these."""
     yield f"MY.CrabwrapBarred = {barred}"
     for work, amounts in sizes.items():
@@ -51,7 +53,14 @@ def push_barred(dag_id: str, barred: str) -> None:
     edit_jobs(_of_dag(dag_id), "CrabwrapBarred", barred)
 
 
-def push_size(dag_id: str, policy: Policy, work: str, resource: str, amount: float) -> None:
+def push_sizes(dag_id: str, policy: Policy, old: Sizes, new: Sizes) -> None:
+    for work, amounts in new.items():
+        for resource, amount in amounts.items():
+            if amount > old.get(work, {}).get(resource, 0):
+                _push_size(dag_id, policy, work, resource, amount)
+
+
+def _push_size(dag_id: str, policy: Policy, work: str, resource: str, amount: float) -> None:
     from crabwrap.condor.commands import edit_jobs
 
     # A job counts as running while a vacating claim refuses it, and is then idle again.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 
 from crabwrap.condor.classads import read_ad
 from crabwrap.condor.events import jobs_of, parse_event, raw_events
@@ -72,6 +73,15 @@ def said_last(out: str | None, marker: str, most_bytes: int = _MOST_OUT_BYTES) -
     except OSError:
         pass
     return ""
+
+
+def submit_error(out: str | None, node: str) -> str:
+    """Why DAGMan could not submit the node's job."""
+    said = said_last(out, f" Node {node} job(s)...", 256 * 1024)
+    _, _, told = said.partition("Job submit failed")[0].partition("ERROR")
+    # Its line numbers are those of our copy.
+    told = re.sub(r"\d+/\d+/\d+ [\d:]+|on Line \d+ of submit file:|Submit:-?\d+:", " ", told)
+    return " ".join(told.split()).lstrip(": ")[:500] or f"{out} says why"
 
 
 def node_log(dag: str | None, out: str | None) -> str | None:

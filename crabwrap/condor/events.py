@@ -9,22 +9,18 @@ import os
 import re
 import time
 
+from crabwrap.condor.notes import NOTES_MARK, read_notes
 from crabwrap.core.record import Record
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Container, Iterator, Mapping, Sequence
-    from typing import Any
+    from typing import Any, Literal
+
+    JobStatus = Literal["idle", "running", "held", "ended", "removed"]
 
 SUBMIT, EXECUTE, EVICTED, TERMINATED, EXCEPTION, ABORTED, HELD, RELEASED = 0, 1, 4, 5, 7, 9, 12, 13
-POST_ENDED, DISCONNECTED = 16, 24
-
-# PRE has HTCondor write these into the submit event, with each job's own macros expanded.
-NOTES = (
-    "token", "work", "memory", "disk", "cpus", "runtimes", "initialdir", "output", "error",
-    "report",
-)  # fmt: skip
-NOTES_MARK, NOTES_GAP, NOTES_OR = "crabwrap:~~", "~~", "^^"
+IMAGE_SIZE, POST_ENDED, DISCONNECTED = 6, 16, 24
 
 _END = b"\n...\n"
 _NODE = b"DAG Node: "
@@ -37,6 +33,7 @@ class Event(Record):
     cluster: int
     proc: int
     stamp: str
+    title: str  # the rest of its first line
     lines: Sequence[str]  # those after the first, stripped
 
     @property
@@ -57,6 +54,20 @@ class Event(Record):
         except (ValueError, OverflowError):
             return None
 
+    @property
+    def termination(self) -> tuple[int | None, int | None]:
+        """The exit code or the signal that it tells of."""
+        for line in self.lines:
+            if "ormal termination (" in line:
+                value = _number(line.rstrip(")").rpartition(" ")[2])
+                if isinstance(value, int):
+                    return (None, value) if "(signal " in line else (value, None)
+        return None, None
+
+    @property
+    def node(self) -> str | None:
+        return next((line[10:] for line in self.lines if line.startswith("DAG Node: ")), None)
+
 
 _SEPARATORS = str.maketrans("-/:TZ", "     ")
 
@@ -64,13 +75,14 @@ _SEPARATORS = str.maketrans("-/:TZ", "     ")
 def parse_event(data: bytes) -> Event | None:
     first, *lines = data.decode(errors="replace").strip("\n").split("\n")
     try:
-        kind, job, day, clock, *_ = first.split(" ", 4)
+        kind, job, day, clock, *rest = first.split(" ", 4)
         cluster, proc, _subproc = job[1:-1].split(".")
         return Event(
             kind=int(kind),
             cluster=int(cluster),
             proc=int(proc),
             stamp=day if "T" in day else f"{day} {clock}",
+            title=" ".join([clock, *rest] if "T" in day else rest),
             lines=[line.strip() for line in lines],
         )
     except ValueError:
@@ -78,11 +90,11 @@ def parse_event(data: bytes) -> Event | None:
 
 
 class Job(Record):
-    """What the log says of one job, which may not have ended yet."""
+    """What the log, or its ad, says of one job."""
 
     cluster: int
     proc: int
-    status: str = "idle"  # or running, held, ended, removed
+    status: JobStatus = "idle"
     node: str | None = None
     notes: Mapping[str, str] = {}
     submitted: float | None = None
@@ -100,6 +112,9 @@ class Job(Record):
     remove_reason: str | None = None
     reruns: Sequence[Mapping[str, Any]] = ()
     judged: int | None = None  # its POST script's exit code
+    # Only an ad has these.
+    ran_s: float | None = None
+    runtime_s: float | None = None  # as requested
 
     @property
     def is_over(self) -> bool:
@@ -108,23 +123,21 @@ class Job(Record):
     @property
     def wall_s(self) -> float | None:
         if self.started is None or self.stopped is None:
-            return None
+            return self.ran_s
         return max(self.stopped - self.started, 0)
 
     def take(self, event: Event) -> None:
         kind, lines = event.kind, event.lines
         if kind == SUBMIT:
-            self.submitted = event.time
+            self.submitted, self.node = event.time, event.node
             for line in lines:
-                if line.startswith("DAG Node: "):
-                    self.node = line[10:]
-                elif NOTES_MARK in line:
+                if NOTES_MARK in line and not line.startswith("DAG Node: "):
                     self.notes = read_notes(line)
         elif kind == EXECUTE:
             self._start(event)
         elif kind in (EVICTED, TERMINATED, EXCEPTION, DISCONNECTED):
             self.status, self.stopped = "idle", event.time
-            self.exit_code, self.signal = _termination(lines)
+            self.exit_code, self.signal = event.termination
             self.usage = _usage(lines)
             if kind == TERMINATED:
                 self.status, self.time = "ended", self.stopped
@@ -146,7 +159,7 @@ class Job(Record):
             self.remove_reason = lines[0] if lines else ""
             self.exit_code = self.signal = None  # an earlier run's
         elif kind == POST_ENDED:
-            code, signal = _termination(lines)
+            code, signal = event.termination
             self.judged = -signal if signal else code
 
     def _start(self, event: Event) -> None:
@@ -165,29 +178,11 @@ class Job(Record):
         self.host = slot.get("machine") or slot.get("slotname", "").rpartition("@")[2] or None
 
 
-def read_notes(text: str) -> dict[str, str]:
-    notes = {}
-    for name, value in zip(NOTES, text.partition(NOTES_MARK)[2].split(NOTES_GAP)):
-        parts = value.split(";") if name == "runtimes" else [value]
-        chosen = (next(filter(str.strip, part.split(NOTES_OR)), "").strip() for part in parts)
-        notes[name] = ";".join(chosen)
-    return {name: value for name, value in notes.items() if value}
-
-
 def _number(text: str) -> float | None:
     try:
         return (float(text) if "." in text else int(text)) if len(text) < 20 else None
     except ValueError:
         return None
-
-
-def _termination(lines: Sequence[str]) -> tuple[int | None, int | None]:
-    for line in lines:
-        if "ormal termination (" in line:
-            value = _number(line.rstrip(")").rpartition(" ")[2])
-            if isinstance(value, int):
-                return (None, value) if "(signal " in line else (value, None)
-    return None, None
 
 
 def _usage(lines: Sequence[str]) -> dict[str, Sequence[float | None]]:
@@ -258,7 +253,7 @@ def find_node(path: str, node: str, floor: int = 0) -> list[Job]:
     shown = os.fsencode(node).decode(errors="replace")
     for block in blocks_backward(path, floor):
         for event in reversed(_events_holding(block, _NODE + os.fsencode(node))):
-            if event.cluster > 0 and f"DAG Node: {shown}" in event.lines:
+            if event.cluster > 0 and event.node == shown:
                 return find_cluster(path, event.cluster, floor)
     return []
 

@@ -1,58 +1,112 @@
-"""A job's ad, from the queue or the history, read as if it were the job's events."""
+"""A job's ad, from the queue or the history, read as if it were the job's events.
+
+This imports classad2, which is slow to start. A hook comes here only when the event log is gone.
+"""
 
 from __future__ import annotations
 
-from crabwrap.condor.events import Job, read_notes
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
-TYPE_CHECKING = False
+import classad2
+
+from crabwrap.condor.additions import runtime_requests
+from crabwrap.condor.events import Job
+from crabwrap.condor.notes import read_notes
+from crabwrap.core.causes import OUTPUT_HOLD
+from crabwrap.core.policy import Policy
+
 if TYPE_CHECKING:
-    from collections.abc import Mapping
-    from typing import Any
+    from crabwrap.condor.events import JobStatus
 
-_STATUSES = {1: "idle", 3: "removed", 4: "ended", 5: "held"}
+_HELD = 5
+_STATUSES: dict[int | None, JobStatus] = {1: "idle", 3: "removed", 4: "ended", _HELD: "held"}
+_SITE_FORMS = ("MachineAttr{}0", "MATCH_EXP_JOB_{}", "MATCH_EXP_JOB{}", "MATCH_{}")
 
 
-def job_in(ad: Mapping[str, Any], site_attribute: str) -> Job:
-    values = {name.lower(): value for name, value in ad.items()}
+class Ad:
+    """Evaluates attributes. One that is missing, or of another type, is None."""
 
-    def number(*names: str) -> Any:
-        """An attribute can be an expression, which is of no use here."""
-        return next((values[n] for n in names if type(values.get(n)) in (int, float)), None)
+    def __init__(self, classad: Any) -> None:
+        self.classad = classad
 
-    def text(*names: str) -> str | None:
-        return next((values[n] for n in names if isinstance(values.get(n), str)), None)
+    @classmethod
+    def from_json(cls, values: object) -> Ad:
+        """classad2's own JSON parser misreads a file that jq or Python has written again."""
+        ad = classad2.ClassAd()
+        for name, value in values.items() if isinstance(values, dict) else ():
+            try:
+                if isinstance(value, str):
+                    text = value.replace("\0", "\ufffd").encode(errors="replace").decode()
+                    ad[name] = classad2.ExprTree(text[6:-2]) if text.startswith("/Expr(") else text
+                elif isinstance(value, (int, float)) and abs(value) < 2**63:
+                    ad[name] = value
+            except (classad2.ClassAdException, ValueError):
+                pass  # as good as undefined
+        return cls(ad)
 
-    site = text(f"machineattr{site_attribute.lower()}0")
-    resident = number("residentsetsize")
+    def value(self, name: str) -> object:
+        try:
+            return self.classad.eval(name) if name in self.classad else None
+        except (classad2.ClassAdException, ValueError):
+            return None
+
+    def text(self, name: str) -> str | None:
+        value = self.value(name)
+        return value if isinstance(value, str) else None
+
+    def whole(self, name: str) -> int | None:
+        value = self.value(name)
+        return value if type(value) is int else None
+
+    def amount(self, name: str) -> float | None:
+        value = self.value(name)
+        if (type(value) is int or type(value) is float) and 0 <= value < 1e15:
+            return int(value) if value == int(value) else value
+        return None
+
+
+def job_in(ad: Ad, policy: Policy, other_sites: Sequence[str] = ()) -> Job:
+    names = (policy.pool.site_attribute, *other_sites)
+    sites = (ad.text(form.format(name)) for name in names for form in _SITE_FORMS)
+    site = next((site for site in sites if site and site != "Unknown"), None)
+    runtimes = ((ad.amount(way.attribute) or 0) * way.unit for way in runtime_requests(policy))
+    wall = ad.amount("LastRemoteWallClockTime")
     job = Job(
-        cluster=number("clusterid") or 0,
-        proc=number("procid") or 0,
-        status=_STATUSES.get(number("jobstatus"), "running"),
-        node=text("dagnodename"),
-        notes=read_notes(text("submiteventusernotes") or ""),
-        submitted=number("qdate"),
-        started=number("jobcurrentstartdate"),
-        time=number("enteredcurrentstatus"),
-        host=(text("lastremotehost") or "").rpartition("@")[2] or None,
-        slot={site_attribute.lower(): site} if site else {},
-        usage={
-            "memory": [
-                resident and resident / 1024,
-                *[number("requestmemory", "memoryprovisioned")] * 2,
-            ],
-            "disk": [number("diskusage"), *[number("requestdisk", "diskprovisioned")] * 2],
-            "cpus": [None, *[number("requestcpus")] * 2],
-        },
+        cluster=ad.whole("ClusterId") or 0,
+        proc=ad.whole("ProcId") or 0,
+        status=_STATUSES.get(ad.whole("JobStatus"), "running"),
+        node=ad.text("DAGNodeName"),
+        notes=read_notes(ad.text("SubmitEventUserNotes") or ""),
+        submitted=ad.amount("QDate"),
+        started=ad.amount("JobCurrentStartDate"),
+        time=ad.amount("CompletionDate") or ad.amount("EnteredCurrentStatus"),
+        ran_s=ad.amount("RemoteWallClockTime") if wall is None else wall,
+        runtime_s=min(filter(None, runtimes), default=None),
+        host=(ad.text("LastRemoteHost") or "").rpartition("@")[2] or None,
+        slot={names[0].lower(): site} if site else {},
+        usage={name.lower(): _usage(ad, name) for name in ("Memory", "Disk", "Cpus")},
     )
-    job.stopped = job.time
-    if job.status == "ended" and values.get("exitbysignal") is True:
-        job.signal = number("exitsignal")
-    elif job.status == "ended":
-        job.exit_code = number("exitcode")
-    elif job.status == "removed":
-        job.remove_reason = text("removereason") or ""
-        if number("lastjobstatus") == 5:
-            job.hold_code = number("holdreasoncode", "lastholdreasoncode") or 0
-            job.hold_subcode = number("holdreasonsubcode", "lastholdreasonsubcode")
-            job.hold_reason = text("holdreason", "lastholdreason")
+    if job.status == "removed":
+        job.remove_reason = ad.text("RemoveReason") or ""
+    # Only the hold that ended the job counts, and not one from which it was released.
+    if job.status == "held" or (job.status == "removed" and ad.whole("LastJobStatus") == _HELD):
+        prefix = "" if "HoldReasonCode" in ad.classad else "Last"
+        job.hold_code = ad.whole(f"{prefix}HoldReasonCode")
+        job.hold_subcode = ad.whole(f"{prefix}HoldReasonSubCode")
+        job.hold_reason = ad.text(f"{prefix}HoldReason")
+    # After any other hold or a removal, the exit can be an earlier run's, or HTCondor's own kill.
+    if job.status == "ended" or job.hold_code == OUTPUT_HOLD:
+        if ad.value("ExitBySignal") is True:
+            job.signal = ad.whole("ExitSignal")
+        else:
+            job.exit_code = ad.whole("ExitCode")
     return job
+
+
+def _usage(ad: Ad, name: str) -> list[float | None]:
+    """A request that is an expression would now see the final use, so take what the slot had."""
+    is_expression = isinstance(ad.classad.get(f"Request{name}"), classad2.ExprTree)
+    provisioned = ad.amount(f"{name}Provisioned") if is_expression else None
+    request = provisioned or ad.amount(f"Request{name}")
+    return [ad.amount(f"{name}Usage"), request, request]

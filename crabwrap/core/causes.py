@@ -1,94 +1,171 @@
-"""Names the kind of a failure, so that users never have to know hold codes."""
+"""Names the cause of a failure, so that users never have to know hold codes.
+
+`CAUSES` is all that crabwrap knows of each: how it is recognised, how it is worded, and whether a
+host can be blamed for it. A new cause needs a row here, and its name in the policy schema.
+"""
 
 from __future__ import annotations
 
 import re
 
+from crabwrap.core.record import Record
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+    from typing import Literal
+
     from crabwrap.core.outcome import Outcome
 
-# Each resource's cause, its request, and its use.
-RESOURCES = (
+    Cause = Literal[
+        "host", "hang", "memory", "disk", "runtime", "input", "output", "held", "removed",
+        "submit", "script", "lost", "no-report", "signal", "exit",
+    ]  # fmt: skip
+
+# What a job can run out of: its cause, and the outcome's fields for its request and its use.
+RESOURCES: Sequence[tuple[Cause, str, str]] = (
     ("memory", "memory_mb", "memory_used_mb"),
     ("disk", "disk_mb", "disk_used_mb"),
     ("runtime", "runtime_s", "wall_s"),
 )
-OUT_OF = ("memory", "disk", "runtime")
+OUT_OF = [resource for resource, _, _ in RESOURCES]
 
 # The remove reasons of crabwrap's own periodic_remove.
 FROM_HOLD = "crabwrap removed the job from hold"
 OUT_OF_PATIENCE = "crabwrap removed the job, which none of its remaining sites would run"
 
-_BY_HOLD_CODE = {12: "output", 13: "input", 32: "input", 33: "output", 46: "runtime", 47: "runtime"}
-_BY_POLICY_SUBCODE = {102: "memory", 103: "runtime", 104: "disk"}
-_POLICY_HOLDS = (3, 21, 26, 34)  # by the job, the startd, the schedd, the cgroup
-_WORDS = {
-    "memory": r"memory|\brss\b|residentset|\boom\b",
-    "disk": r"disk|kb of space|scratch space",
-    "runtime": (
-        r"wall.?(time|clock)|run.?time|execut\w* time|duration|lifetime|(?<!idle )time limit"
+OUTPUT_HOLD = 12
+_CGROUP_HOLD = 34
+_POLICY_HOLDS = (None, 3, 21, 26, _CGROUP_HOLD)  # by the job, the startd, the schedd, the cgroup
+
+
+class Traits(Record):
+    says: str  # how a decision's reason begins; wording.py fills in the braces
+    quotes: bool = True  # whether the hold's, the removal's or the report's words follow
+    blames_host: bool = False  # whether a host, or an outage, can be behind it
+    from_runner: bool = False  # whether the runner's report may name it
+    # The ways to recognise it. A cause with none is only ever named outright, by us or the runner.
+    holds: Sequence[str] = ()  # each a hold code, or code:subcode
+    words: str | None = None  # a regex, for the lower-case reason of a hold or removal by policy
+    # For a job that was neither held nor removed. It is also told if a required report is missing.
+    ends: Callable[[Outcome, bool], object] | None = None
+
+
+# Where several fit, the first wins.
+CAUSES: dict[Cause, Traits] = {
+    "host": Traits(says="The host is bad", blames_host=True, from_runner=True),
+    "hang": Traits(says="The job hung", blames_host=True, from_runner=True),
+    "memory": Traits(
+        says="The job ran out of memory{figures}",
+        quotes=False,
+        from_runner=True,
+        holds=("21:102", "34:102"),
+        words=r"memory|\brss\b|residentset|\boom\b",
+    ),
+    "disk": Traits(
+        says="The job ran out of disk{figures}",
+        quotes=False,
+        from_runner=True,
+        holds=("21:104", "34:104"),
+        words=r"disk|kb of space|scratch space",
+    ),
+    "runtime": Traits(
+        says="The job ran out of time{figures}",
+        quotes=False,
+        from_runner=True,
+        holds=("46", "47", "21:103", "34:103"),
+        words=r"wall.?(time|clock)|run.?time|execut\w* time|duration|lifetime|(?<!idle )time limit",
+    ),
+    "input": Traits(says="An input could not be transferred", blames_host=True, holds=("13", "32")),
+    "output": Traits(
+        says="An output could not be transferred", blames_host=True, holds=("12", "33")
+    ),
+    "held": Traits(says="The job was held", blames_host=True),
+    "removed": Traits(says="The job was removed"),
+    "submit": Traits(says="The job could not be submitted"),
+    "script": Traits(
+        says="The node's own {script} script failed with code {script_code}",
+        quotes=False,
+        blames_host=True,
+        ends=lambda job, _: job.post_code,
+    ),
+    "lost": Traits(
+        says="No record of the job's end survives",
+        ends=lambda job, _: job.exit_code is None and not job.signal and not job.report_code,
+    ),
+    "no-report": Traits(
+        says="The job left no usable report", blames_host=True, ends=lambda _, no_report: no_report
+    ),
+    "signal": Traits(
+        says="The job was killed by signal {outcome.signal}",
+        quotes=False,
+        blames_host=True,
+        ends=lambda job, _: job.signal,
+    ),
+    "exit": Traits(
+        says="The job exited with code {outcome.code}",
+        quotes=False,
+        blames_host=True,
+        ends=lambda job, _: job.code,
     ),
 }
+_BY_HOLD = {hold: cause for cause, traits in CAUSES.items() for hold in traits.holds}
+_BY_END = [(cause, traits.ends) for cause, traits in CAUSES.items() if traits.ends]
 
 
-def cause_of(outcome: Outcome, report_required: bool = False) -> str | None:
+def cause_of(outcome: Outcome, report_required: bool = False) -> Cause | None:
     """The first cause that applies, or None for a success."""
-    learned = outcome.learned
-    if learned.get("excused") and (
-        outcome.host in learned.get("bad_hosts", ()) or outcome.site in learned.get("bad_sites", ())
-    ):
+    if outcome.learned.get("excused") and ran_at_bad_place(outcome, outcome.host, outcome.site):
         return "host"
     if outcome.cause:
         return outcome.cause
     if outcome.pre_code:
         return "script"
     no_report = report_required and outcome.report_code is None
-    if outcome.post_code == 0:
+    if outcome.post_code == 0:  # as in DAGMan, the node's own POST has the last word
         return "no-report" if no_report else None
     if outcome.hold_code is not None or outcome.hold_reason is not None:
         return _cause_of_hold(outcome)
     if outcome.remove_reason is not None:
         by_policy = "by user" not in outcome.remove_reason
-        return (by_policy and _resource_named(outcome, outcome.remove_reason)) or "removed"
-    if outcome.post_code:
-        return "script"
-    if outcome.exit_code is None and not outcome.signal and not outcome.report_code:
-        return "lost"
-    if no_report:
-        return "no-report"
-    if outcome.signal:
-        return "signal"
-    return "exit" if outcome.code else None
+        return (by_policy and _cause_in_words(outcome, outcome.remove_reason)) or "removed"
+    for cause, ends in _BY_END:
+        if ends(outcome, no_report):
+            return cause
+    return None
 
 
-def _cause_of_hold(outcome: Outcome) -> str:
-    code, reason = outcome.hold_code, outcome.hold_reason or ""
+def ran_at_bad_place(outcome: Outcome, host: str | None, site: str | None) -> bool:
+    """Whether the DAG had barred this host or site by the time of the outcome."""
+    learned = outcome.learned
+    return host in learned.get("bad_hosts", ()) or site in learned.get("bad_sites", ())
+
+
+def _cause_of_hold(outcome: Outcome) -> Cause:
+    code = outcome.hold_code
     # A job that crashed before it wrote a listed output is held for the missing file.
-    if code == 12 and (outcome.signal or outcome.code):
+    if code == OUTPUT_HOLD and (outcome.signal or outcome.code):
         return "signal" if outcome.signal else "exit"
-    if code in _BY_HOLD_CODE:
-        return _BY_HOLD_CODE[code]
-    if code in (21, 34) and outcome.hold_subcode in _BY_POLICY_SUBCODE:
-        return _BY_POLICY_SUBCODE[outcome.hold_subcode]
-    if code is None or code in _POLICY_HOLDS:
-        return _resource_named(outcome, reason) or ("memory" if code == 34 else "held")
-    return "held"
+    cause = _BY_HOLD.get(f"{code}:{outcome.hold_subcode}") or _BY_HOLD.get(str(code))
+    if not cause and code in _POLICY_HOLDS:
+        cause = _cause_in_words(outcome, outcome.hold_reason or "")
+    return cause or ("memory" if code == _CGROUP_HOLD else "held")
 
 
-def _resource_named(outcome: Outcome, reason: str) -> str | None:
-    named = [cause for cause, words in _WORDS.items() if re.search(words, reason.lower())]
+def _cause_in_words(outcome: Outcome, reason: str) -> Cause | None:
+    text = reason.lower()
+    named = [cause for cause, its in CAUSES.items() if its.words and re.search(its.words, text)]
     if len(named) > 1:  # the reason quotes a whole policy expression: let the figures tell
-        named = [
-            cause
-            for cause, request, use in RESOURCES
-            if cause in named
-            and 0 < (getattr(outcome, request) or 0) <= (getattr(outcome, use) or 0)
+        unspent = [
+            resource
+            for resource, request, use in RESOURCES
+            if not 0 < (getattr(outcome, request) or 0) <= (getattr(outcome, use) or 0)
         ]
+        named = [cause for cause in named if cause not in unspent]
     return named[0] if named else None
 
 
-def is_blameless(outcome: Outcome, cause: str | None) -> bool:
+def is_blameless(outcome: Outcome, cause: Cause | None) -> bool:
     """Whether the attempt says nothing about the node: lost, or removed on account of others."""
     reason = outcome.remove_reason or ""
     return cause == "lost" or (
@@ -98,3 +175,13 @@ def is_blameless(outcome: Outcome, cause: str | None) -> bool:
             or reason.startswith(("DAG Abort:", "DAG Removed:", OUT_OF_PATIENCE))
         )
     )
+
+
+def speaks_for_node(jobs: Sequence[Outcome], report_required: bool = False) -> Outcome:
+    """Of a node's jobs in the order of their ends: the first real failure, else the last job.
+
+    When one job fails, DAGMan removes the others. Their removal is no real failure.
+    """
+    failed = [job for job in jobs if cause_of(job, report_required)]
+    real = [job for job in failed if not (job.remove_reason or "").startswith("Node Error:")]
+    return (real or failed or jobs[-1:])[0]

@@ -6,29 +6,28 @@ policy's and its rule's, or else is free, for a reason that has a bound of its o
 
 from __future__ import annotations
 
-from crabwrap.core.causes import OUT_OF_PATIENCE, RESOURCES, cause_of, is_blameless
+from crabwrap.core.causes import OUT_OF_PATIENCE, cause_of, is_blameless, ran_at_bad_place
 from crabwrap.core.decision import Decision
+from crabwrap.core.effects import Retry, apply_effects, carry_over, limit_reached
 from crabwrap.core.policy import BACKSTOP, Rule
-from crabwrap.core.text import counted, digest
-from crabwrap.core.units import round_up, show_amount, show_time
+from crabwrap.core.text import counted
 from crabwrap.core.wording import what_happened
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
-
+    from crabwrap.core.causes import Cause
+    from crabwrap.core.decision import Excuse
     from crabwrap.core.history import History
     from crabwrap.core.outcome import Outcome
     from crabwrap.core.policy import Policy
 
 MOST_BLAMELESS = 20  # free attempts that were lost, or removed with the DAG
-MOST_AVOIDED = 100
 _OWN_RETRY = Rule(name="RETRY")  # stands in where the policy has no catch-all
 _EXCUSES = {"host": "the host is at fault", "outage": "the whole DAG is failing"}
 
 
 def decide(policy: Policy, history: History, outcome: Outcome, seed: int = 0) -> Decision:
-    cause = cause_of(outcome, policy.report["required"])
+    cause = cause_of(outcome, policy.report.required)
     decision = _unchanged(policy, history, outcome, cause)
     if history.stopped:
         decision.action = "unreached"
@@ -47,7 +46,7 @@ def decide(policy: Policy, history: History, outcome: Outcome, seed: int = 0) ->
     return decision
 
 
-def _unchanged(policy: Policy, history: History, outcome: Outcome, cause: str | None) -> Decision:
+def _unchanged(policy: Policy, history: History, outcome: Outcome, cause: Cause | None) -> Decision:
     decision = Decision(
         node=outcome.node,
         action="succeed",
@@ -55,17 +54,9 @@ def _unchanged(policy: Policy, history: History, outcome: Outcome, cause: str | 
         code=outcome.code,
         retries=history.retries,
         resubmits=history.resubmits,
-        memory_mb=outcome.memory_mb,
-        disk_mb=outcome.disk_mb,
-        runtime_s=outcome.runtime_s,
-        avoid_hosts=list(history.avoid_hosts),
-        avoid_sites=list(history.avoid_sites),
         policy=policy.hash,
     )
-    if history.requests:
-        for resource, field, _ in RESOURCES:
-            if history.requests.get(resource, 0) > (getattr(outcome, field) or 0):
-                setattr(decision, field, history.requests[resource])
+    carry_over(history, outcome, decision)
     return decision
 
 
@@ -79,22 +70,22 @@ def _own_value(outcome: Outcome) -> int | None:
 
 
 def _judge(
-    policy: Policy, history: History, outcome: Outcome, cause: str, decision: Decision, seed: int
+    policy: Policy, history: History, outcome: Outcome, cause: Cause, decision: Decision, seed: int
 ) -> tuple[Rule | None, str]:
     """Fill in the decision for a failure. Returns its rule, and the verdict in words."""
-    decision.action = "fail"
     if cause == "submit":
+        decision.action = "fail"
         return None, "DAGMan cannot retry that."
     rule = None
     if is_blameless(outcome, cause) and history.blameless < MOST_BLAMELESS:
         decision.action, decision.free = "retry", "blameless"
         if outcome.remove_reason == OUT_OF_PATIENCE:
-            decision.avoid_hosts = decision.avoid_sites = []
+            decision.avoid_hosts, decision.avoid_sites = [], []
         verdict = "It runs again, and spends no budget."
     elif (
         cause == "runtime"
         and outcome.checkpointed
-        and history.continuations < policy.checkpoints["max_continuations"]
+        and history.continuations < policy.checkpoints.max_continuations
     ):
         decision.action, decision.free = "retry", "checkpoint"
         verdict = "It goes on from its new checkpoint, and spends no budget."
@@ -126,33 +117,36 @@ def _apply(
     decision: Decision,
     seed: int,
 ) -> str:
-    found = outcome.findings.get("code")
-    if type(found) is int and found:
-        decision.code = found
-    if rule:
-        decision.rule = rule.name
-        if rule.set_code is not None:
-            decision.code = rule.set_code
-        if rule.action != "retry":
-            decision.action = rule.action
-            return f"Rule {rule.name} says to {rule.action}."
+    decision.action, decision.code = "fail", _code(outcome, rule)
+    decision.rule = rule.name if rule else None
+    if rule and rule.action != "retry":
+        decision.action = rule.action
+        return f"Rule {rule.name} says to {rule.action}."
     if outcome.unless_exit is not None and outcome.unless_exit == _own_value(outcome):
         return f"The node's own UNLESS-EXIT {outcome.unless_exit} forbids a retry."
-
-    charges, refunded = history.charges, ""
-    if outcome.learned:
-        refunded = _refund(policy, history, outcome, decision)
-        charges = [charge for charge in charges if charge[0] not in decision.refunded]
-        if decision.free:
-            decision.action = "retry"
-            return f"It runs again, and spends no budget: {_EXCUSES[decision.free]}.{refunded}"
+    refunded = _refund(policy, history, outcome, decision) if outcome.learned else ""
+    if decision.free:
+        decision.action = "retry"
+        return f"It runs again, and spends no budget: {_EXCUSES[decision.free]}.{refunded}"
     if rule is None:
         return "No rule matches, so the node fails."
+    at_limit = limit_reached(policy, rule, decision)
+    return at_limit or _spend(policy, history, outcome, rule, decision, seed) + refunded
 
-    at_limit = _at_limit(policy, rule, decision)
-    if at_limit:
-        return at_limit
-    spent = len([charge for charge in charges if charge[1] == rule.name])
+
+def _code(outcome: Outcome, rule: Rule | None) -> int | None:
+    """A rule's `set_code` beats a handler's finding, which beats the job's own."""
+    if rule and rule.set_code is not None:
+        return rule.set_code
+    found = outcome.findings.get("code")
+    return found if type(found) is int and found else outcome.code
+
+
+def _spend(
+    policy: Policy, history: History, outcome: Outcome, rule: Rule, decision: Decision, seed: int
+) -> str:
+    """Grant a retry if both budgets have room."""
+    spent = [charge.rule for charge in history.charges_but(decision.refunded)].count(rule.name)
     budget, whose = _rule_budget(policy, rule, outcome)
     overall = max(policy.max_retries, outcome.own_retries or 0)
     left = min(budget - spent, overall - decision.retries)
@@ -162,33 +156,32 @@ def _apply(
         if spent < budget:
             budget, whose = overall, "The policy"
         used = f"{counted(budget, 'retry', 'retries')}, all used" if budget else "no retry"
-        return f"{whose} allows {used}.{refunded}"
+        return f"{whose} allows {used}."
 
     decision.action, decision.retries_left = "retry", left - 1
     decision.retries += 1
-    changes = _grow(policy, rule, outcome, decision) + _move(rule, outcome, decision)
-    decision.delay_s = delay_for(policy, rule, spent + 1, outcome.node, history.attempts, seed)
-    if decision.delay_s:
-        changes.append(f"after {show_time(decision.delay_s)}")
-    retry = f"Retry {spent + 1} of {budget} by rule {rule.name}"
-    return f"{', '.join([retry, *changes])}.{refunded}"
+    retry = Retry(
+        policy=policy, rule=rule, history=history, outcome=outcome, number=spent + 1, seed=seed
+    )
+    said = f"Retry {retry.number} of {budget} by rule {rule.name}"
+    return ", ".join([said, *apply_effects(retry, decision)]) + "."
 
 
 def _refund(policy: Policy, history: History, outcome: Outcome, decision: Decision) -> str:
     """Give back the budget for failures, this one included, that the DAG has explained."""
-    learned = outcome.learned
+    learned, never = outcome.learned, float("inf")
+    began, ended = learned.get("outage_from", never), learned.get("outage_until", never)
 
-    def excuse(host: str | None, site: str | None, time: float | None) -> str | None:
-        if host in learned.get("bad_hosts", ()) or site in learned.get("bad_sites", ()):
+    def excuse(host: str | None, site: str | None, time: float | None) -> Excuse | None:
+        if ran_at_bad_place(outcome, host, site):
             return "host"
-        began, ended = (learned.get(key, float("inf")) for key in ("outage_from", "outage_until"))
         return "outage" if time is not None and began <= time <= ended else None
 
     room = policy.max_refunds - history.refunds
     if room > 0 and learned.get("excused"):
         decision.free = excuse(outcome.host, outcome.site, outcome.time)
         room -= bool(decision.free)
-    explained = [number for number, _, *where in history.charges if excuse(*where)]  # type: ignore[arg-type]
+    explained = [c.attempt for c in history.charges if excuse(c.host, c.site, c.time)]
     decision.refunded = explained[: max(room, 0)]
     decision.retries -= len(decision.refunded)
     if not decision.refunded:
@@ -201,68 +194,7 @@ def _rule_budget(policy: Policy, rule: Rule, outcome: Outcome) -> tuple[int, str
     if own is not None and rule.is_catch_all:
         return own, "The node's own RETRY"
     budget = max(policy.max_retries, own or 0) if rule.max_retries is None else rule.max_retries
-    fewer = max(policy.hopeless["max_retries"], own or 0)
-    if outcome.learned.get("hopeless") and policy.hopeless["enabled"] and fewer < budget:
+    fewer = max(policy.hopeless.max_retries, own or 0)
+    if outcome.learned.get("hopeless") and policy.hopeless.enabled and fewer < budget:
         return fewer, "Other nodes never recovered from this hopeless failure, so the DAG"
     return budget, f"Rule {rule.name}"
-
-
-def _at_limit(policy: Policy, rule: Rule, decision: Decision) -> str | None:
-    for resource, field, _ in RESOURCES:
-        if decision.cause == resource and getattr(rule, f"{resource}_factor") > 1:
-            limit = policy.limits[resource]
-            if (getattr(decision, field) or 0) >= limit:
-                return f"It cannot get more: limits.{resource} is {show_amount(resource, limit)}."
-    return None
-
-
-def _grow(policy: Policy, rule: Rule, outcome: Outcome, decision: Decision) -> list[str]:
-    changes: list[str] = []
-    if rule.memory_factor == rule.disk_factor == rule.runtime_factor == 1:
-        return changes
-    for resource, field, use in RESOURCES:
-        factor, requested = getattr(rule, f"{resource}_factor"), getattr(decision, field) or 0
-        # A job that sets no runtime has none to raise.
-        if factor > 1 and (requested or resource != "runtime"):
-            wanted = round_up(factor * max(requested, getattr(outcome, use) or 0))
-            amount = min(wanted, policy.limits[resource])
-            if amount > requested:
-                setattr(decision, field, amount)
-                decision.grown = [*decision.grown, resource]
-                changes.append(f"with {show_amount(resource, amount)} of {resource}")
-    return changes
-
-
-def _move(rule: Rule, outcome: Outcome, decision: Decision) -> list[str]:
-    hosts = [outcome.host] if rule.change_host and outcome.host else []
-    guilty = outcome.findings.get("guilty_hosts")
-    if rule.change_host and guilty and isinstance(guilty, list):
-        hosts = [str(host) for host in guilty]
-    sites = [outcome.site] if rule.change_site and outcome.site else []
-    if hosts:
-        decision.avoid_hosts = _appended(decision.avoid_hosts, hosts)
-    if sites:
-        decision.avoid_sites = _appended(decision.avoid_sites, sites)
-    return [f"away from {' and '.join(hosts + sites)}"] if hosts or sites else []
-
-
-def _appended(names: Sequence[str], new: list[str]) -> list[str]:
-    """The newest come last, since the oldest are dropped first."""
-    return [*(name for name in names if name not in new), *new][-MOST_AVOIDED:]
-
-
-def delay_for(policy: Policy, rule: Rule, nth: int, node: str, attempt: int, seed: int) -> float:
-    """The rule's n-th delay. Jitter only adds, because a delay is a minimum."""
-    delay, cap = policy.delay if rule.delay is None else rule.delay, policy.limits["delay"]
-    if not delay:
-        return 0
-    try:
-        delay *= float(rule.backoff) ** (nth - 1)
-    except OverflowError:
-        return cap
-    if rule.jitter:
-        # A checksum alone is linear: similar names would get similar delays.
-        mixed = int(digest(f"{seed} {attempt} {node}", 16), 16) * 0x9E3779B97F4A7C15 % 2**64
-        delay *= 1 + rule.jitter * mixed / 2**64
-    delay = min(round(delay, 3), cap)
-    return int(delay) if delay == int(delay) else delay

@@ -7,7 +7,12 @@ from crabwrap.core.record import Record
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
-    from typing import Any
+    from typing import Any, Literal
+
+    from crabwrap.core.causes import Cause
+
+    Action = Literal["succeed", "retry", "park", "fail", "abort", "unreached"]
+    Excuse = Literal["blameless", "checkpoint", "host", "outage"]
 
 # What a hook tells DAGMan.
 GO_ON, RETRY, FAIL, ABORT, DEFER, SKIP = range(6)
@@ -20,9 +25,9 @@ class Decision(Record):
     """What to do after an attempt. docs/formats.md describes each field."""
 
     node: str
-    action: str
+    action: Action
     rule: str | None = None
-    cause: str | None = None
+    cause: Cause | None = None
     code: int | None = None
     reason: str = ""
     retries: int = 0
@@ -35,7 +40,7 @@ class Decision(Record):
     avoid_sites: Sequence[str] = ()
     grown: Sequence[str] = ()  # the requests that this decision raised
     retries_left: int | None = None  # under the tighter of the two budgets
-    free: str | None = None  # why the attempt spent no budget
+    free: Excuse | None = None  # why the attempt spent no budget
     refunded: Sequence[int] = ()  # earlier attempts, counted from 0, whose budget is given back
     exhausted: bool = False  # a budget ran out
     policy: str = ""  # the policy's hash
@@ -45,10 +50,17 @@ class Decision(Record):
         """What a POST script answers DAGMan."""
         return _EXIT_CODES.get(self.action, FAIL)
 
+    def in_full(self) -> Decision:
+        """With every field set, as it is stored."""
+        return self.restore(self.to_json())
+
     def to_json(self) -> dict[str, Any]:
         """Every field, so that a reader never has to test for one."""
-        return {**_BLANK, **self.__dict__}
+        values = {**_DEFAULTS, **self.__dict__}
+        for name in _LISTS:
+            values[name] = list(values[name])
+        return values
 
 
-_BLANK = {name: getattr(Decision, name, None) for name in Decision.FIELDS}
-_BLANK.update({name: [] for name, default in _BLANK.items() if default == ()})
+_DEFAULTS = {name: getattr(Decision, name, None) for name in Decision.FIELDS}
+_LISTS = [name for name, default in _DEFAULTS.items() if default == ()]

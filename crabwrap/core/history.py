@@ -3,31 +3,40 @@
 from __future__ import annotations
 
 from crabwrap.core.causes import RESOURCES
+from crabwrap.core.decision import Decision
 from crabwrap.core.record import Record
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
 
-    from crabwrap.core.decision import Decision
+    from crabwrap.core.causes import Cause
+    from crabwrap.core.decision import Action
     from crabwrap.core.outcome import Outcome, Resubmit
 
-    # A failure that spent budget: its attempt's number, rule, host, site and time.
-    Charge = tuple[int, str | None, str | None, str | None, float | None]
+
+class Charge(Record):
+    """A failure that spent budget. Its place and time tell whether to give that back later."""
+
+    attempt: int  # counted from 0
+    rule: str | None
+    host: str | None
+    site: str | None
+    time: float | None
 
 
 class History(Record):
     # For the node's whole life.
     attempts: int = 0
     resubmits: int = 0
-    requests: Mapping[str, float] = {}  # by resource: grown, or given at a resubmit
+    requests: Mapping[Cause, float] = {}  # by resource: grown, or given at a resubmit
     fixed: Sequence[str] = ()  # the resources for which a person's value replaced the file's
     cpus: int | None = None
     priority: int | None = None
     allow_sites: Sequence[str] = ()
     deny_sites: Sequence[str] = ()
-    avoid_hosts: Sequence[str] = ()
-    avoid_sites: Sequence[str] = ()
+    # The newest decision on a failure: what it changed holds for the next attempt.
+    changes: Decision = Decision(node="", action="retry")
     # Since the last resubmit.
     first_attempt: int = 0
     retries: int = 0
@@ -35,7 +44,7 @@ class History(Record):
     refunds: int = 0
     blameless: int = 0
     continuations: int = 0
-    stopped: str | None = None  # the action that ended the retries
+    stopped: Action | None = None  # the action that ended the retries
 
     def after(self, outcome: Outcome, decision: Decision) -> History:
         if decision.action == "unreached":
@@ -45,18 +54,23 @@ class History(Record):
             new.stopped = decision.action
         if decision.cause is None:
             return new
-        new.retries = decision.retries
-        new.avoid_hosts, new.avoid_sites = decision.avoid_hosts, decision.avoid_sites
+        new.retries, new.changes = decision.retries, decision
         if decision.grown:
             grown = {
                 r: getattr(decision, field) for r, field, _ in RESOURCES if r in decision.grown
             }
             new.requests = {**self.requests, **grown}
         if decision.refunded:
-            new.charges = [charge for charge in self.charges if charge[0] not in decision.refunded]
+            new.charges = self.charges_but(decision.refunded)
             new.refunds += len(decision.refunded)
         if decision.free is None:
-            charge = (self.attempts, decision.rule, outcome.host, outcome.site, outcome.time)
+            charge = Charge(
+                attempt=self.attempts,
+                rule=decision.rule,
+                host=outcome.host,
+                site=outcome.site,
+                time=outcome.time,
+            )
             new.charges = [*new.charges, charge]
         elif decision.free == "blameless":
             new.blameless += 1
@@ -66,11 +80,14 @@ class History(Record):
             new.refunds += 1
         return new
 
+    def charges_but(self, refunded: Sequence[int]) -> list[Charge]:
+        return [charge for charge in self.charges if charge.attempt not in refunded]
+
     def renewed(self, resubmit: Resubmit) -> History:
         """The budgets start again. What was learned about the node stays."""
         given = {r: getattr(resubmit, f) for r, f, _ in RESOURCES if getattr(resubmit, f)}
         allowed, denied = resubmit.allow_sites, resubmit.deny_sites
-        still_denied = [site for site in self.deny_sites if site not in (*allowed, *denied)]
+        avoided = [site for site in self.changes.avoid_sites if site not in allowed]
         return History(
             attempts=self.attempts,
             first_attempt=self.attempts,
@@ -80,7 +97,6 @@ class History(Record):
             cpus=resubmit.cpus or self.cpus,
             priority=self.priority if resubmit.priority is None else resubmit.priority,
             allow_sites=[site for site in allowed or self.allow_sites if site not in denied],
-            deny_sites=[*still_denied, *denied],
-            avoid_hosts=self.avoid_hosts,
-            avoid_sites=[site for site in self.avoid_sites if site not in allowed],
+            deny_sites=resubmit.denied_after(self.deny_sites),
+            changes=self.changes.replace(avoid_sites=avoided),
         )

@@ -1,21 +1,33 @@
-"""The facts of one finished attempt, and the record of a resubmit: the lines of a history."""
+"""The facts of one finished attempt, and the record of a resubmit: a history's lines."""
 
 from __future__ import annotations
 
-from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.record import Record
-from crabwrap.core.text import did_you_mean, nearest
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
-    from typing import Any
+    from typing import Any, Literal, TypedDict
 
-# In order of precedence.
-CAUSES = (
-    "host", "hang", "memory", "disk", "runtime", "input", "output", "held", "removed",
-    "submit", "script", "lost", "no-report", "signal", "exit",
-)  # fmt: skip
+    from crabwrap.core.causes import Cause
+
+    class Rerun(TypedDict, total=False):
+        host: str | None
+        site: str | None
+        wall_s: float | None
+        failed: bool
+
+    class Facts(TypedDict, total=False):
+        """What the DAG had learned, where it bears on one decision."""
+
+        bad_hosts: list[str]  # those of the node's own failures that are barred
+        bad_sites: list[str]
+        outage_from: float
+        outage_until: float
+        excused: bool  # the bad place or the outage explains this very failure
+        hopeless: int  # how many nodes spent all their retries on it
+        sized: bool  # its request came from its siblings
+        breaker: Literal["abort"]
 
 
 class Outcome(Record):
@@ -33,7 +45,7 @@ class Outcome(Record):
     hold_subcode: int | None = None
     hold_reason: str | None = None
     remove_reason: str | None = None
-    cause: str | None = None
+    cause: Cause | None = None
     message: str | None = None  # the report's exitMsg, or our own account of the end
     host: str | None = None
     site: str | None = None
@@ -48,9 +60,9 @@ class Outcome(Record):
     log_note: str | None = None  # why there is no log
     findings: Mapping[str, Any] = {}
     checkpointed: bool | None = None  # the attempt committed a new, verified checkpoint
-    reruns: Sequence[Mapping[str, Any]] = ()  # earlier runs of the same job, in the queue
-    work: str | None = None  # the same for nodes with the same submit description
-    learned: Mapping[str, Any] = {}  # what the DAG had learned, where it bore on the decision
+    reruns: Sequence[Rerun] = ()  # earlier runs of the same job, in the queue
+    work: str | None = None  # names the node's kind: nodes with one program and the same requests
+    learned: Facts = {}
     own_retries: int | None = None
     unless_exit: int | None = None
     abort_on: int | None = None
@@ -60,6 +72,12 @@ class Outcome(Record):
     def code(self) -> int | None:
         """The job report's exit code when that is not zero, else the job's own."""
         return self.report_code or self.exit_code
+
+    @property
+    def guilty_hosts(self) -> list[str]:
+        """Those that a distributed job's handler blames. HTCondor knows only the first host."""
+        found = self.findings.get("guilty_hosts")
+        return [str(host) for host in found] if isinstance(found, list) else []
 
 
 class Resubmit(Record):
@@ -79,79 +97,12 @@ class Resubmit(Record):
     def to_json(self) -> dict[str, Any]:
         return {"node": self.node, "resubmit": True, **super().to_json()}
 
+    def denied_after(self, denied: Sequence[str]) -> list[str]:
+        """Denied sites add up, until one is allowed by name."""
+        named = (*self.allow_sites, *self.deny_sites)
+        return [*(site for site in denied if site not in named), *self.deny_sites]
 
-_KINDS: dict[str, tuple[tuple[type, ...], str]] = {
-    "str": ((str,), "text"),
-    "int": ((int,), "a whole number"),
-    "float": ((int, float), "a number from 0 up"),
-    "bool": ((bool,), "true or false"),
-    "Mapping": ((dict,), "an object"),
-    "Sequence": ((list, tuple), "a list"),
-}
-_OUTCOME, _RESUBMIT = (
-    {name: _KINDS[note.split("[")[0].split()[0]] for name, note in cls.FIELDS.items()}
-    for cls in (Outcome, Resubmit)
-)
-_AMOUNT = _KINDS["float"]
-_EVIDENCE = frozenset(
-    ("exit_code", "signal", "report_code", "pre_code", "post_code", "hold_code", "hold_reason",
-     "remove_reason", "cause")
-)  # fmt: skip
-_foreign: set[str] = set()  # unknown fields already found to be no slip of the pen
-
-
-def read_line(line: object) -> Outcome | Resubmit:
-    """Check one line of a history that came from outside."""
-    if isinstance(line, (Outcome, Resubmit)):
-        line = line.to_json()
-    if not isinstance(line, dict):
-        raise CrabwrapError('an outcome is an object, such as {"node": "A", "exit_code": 1}.')
-    kinds = _RESUBMIT if line.get("resubmit") else _OUTCOME
-    values = {}
-    for name, value in line.items():
-        kind = kinds.get(name)
-        if kind is None:
-            _refuse_misspelling(name, kinds)
-        elif type(value) in kind[0] and (kind is not _AMOUNT or 0 <= value < 1e15):
-            values[name] = value
-        elif value is not None and value != []:
-            raise CrabwrapError(f"{name} must be {kind[1]}, not {value!r:.60}.")
-    if not values.get("node"):
-        raise CrabwrapError('the node is not named. Add "node": "NAME".')
-    if kinds is _RESUBMIT:
-        sites = [*values.get("allow_sites", ()), *values.get("deny_sites", ())]
-        if not all(isinstance(site, str) for site in sites):
-            raise CrabwrapError("allow_sites and deny_sites must be lists of names.")
-        return Resubmit.restore(values)
-    if _EVIDENCE.isdisjoint(values):
-        raise CrabwrapError(
-            "nothing says how the attempt ended. Add exit_code, signal, hold_code or cause."
-        )
-    if values.get("cause", "exit") not in CAUSES:
-        cause = values["cause"]
-        raise CrabwrapError(f"{cause!r} is not a cause. {did_you_mean(cause, CAUSES)}")
-    if "learned" in values:
-        _check_learned(values["learned"])
-    return Outcome.restore(values)
-
-
-def _refuse_misspelling(name: str, known: Mapping[str, object]) -> None:
-    """Other programs may add fields of their own, but a misspelt one would be lost silently."""
-    if name in _foreign or name == "resubmit":
-        return
-    close = nearest(str(name), known, cutoff=0.85)
-    if close:
-        raise CrabwrapError(f"{name} is not a field. Did you mean {close}?")
-    if len(_foreign) < 1000:
-        _foreign.add(name)
-
-
-def _check_learned(learned: Mapping[str, Any]) -> None:
-    for name, kinds in (
-        ("bad_hosts", list),
-        ("bad_sites", list),
-        ("outage_from", (int, float)),
-        ("outage_until", (int, float)),
-    ):
-        if name in learned and not isinstance(learned[name], kinds):
-            raise CrabwrapError(f"learned.{name} is not as crabwrap wrote it. Remove learned.")
+    def amended(self, later: Resubmit) -> Resubmit:
+        """As one resubmit, in which the later word wins."""
+        given = {name: value for name, value in later.to_json().items() if value not in ([], ())}
+        return self.replace(**{**given, "deny_sites": later.denied_after(self.deny_sites)})

@@ -4,80 +4,105 @@ from __future__ import annotations
 
 import re
 
+from crabwrap.core.effects import Effects
 from crabwrap.core.record import Record
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator, Mapping, Sequence
-    from typing import Any
+    from typing import Any, Literal
 
+    from crabwrap.core.causes import Cause
+    from crabwrap.core.decision import Action
     from crabwrap.core.outcome import Outcome
 
 BACKSTOP = 1000  # DAGMan's RETRY for a wrapped node, which no policy may reach
 CONDITIONS = ("exit_codes", "signals", "causes", "hold_codes", "reason", "log", "nodes", "when")
 
+
 # The tables of a policy, with their defaults. docs/policy.md says what each key means.
-TABLES: dict[str, dict[str, Any]] = {
-    "limits": {
-        "memory": 32 * 1024,
-        "disk": 200 * 1024,
-        "runtime": 72 * 3600,
-        "delay": 6 * 3600,
-        "park": 7 * 86400,
-        "trouble": 6 * 3600,
-    },
-    "pool": {
-        "site_attribute": "GLIDEIN_Site",
-        "site_list_attribute": None,
-        "runtime_attributes": {},
-        "patience": 600,
-        "hold_grace": "auto",
-    },
-    "report": {"path": None, "required": False},
-    "quarantine": {"enabled": False, "nodes": 4, "duration": 3600, "sites": True, "head_start": 15},
-    "sizing": {"enabled": False, "nodes": 4, "share": 0.34},
-    "hopeless": {"enabled": False, "nodes": 3, "max_retries": 0},
-    "breaker": {"enabled": False, "action": "pause", "sample": 20, "share": 0.8, "trial": 15},
-    "runner": {
-        "enabled": False,
-        "grace": 30,
-        "silence": None,
-        "probes": [],
-        "probes_after_failure": [],
-        "enforce": [],
-        "margin": 0.05,
-    },
-    "checkpoints": {
-        "enabled": False,
-        "keep": 2,
-        "directory": None,
-        "local_directory": None,
-        "max_continuations": 50,
-    },
-    "probes": {},
-}
 
 
-class Rule(Record):
+class Limits(Record):
+    memory: float = 32 * 1024
+    disk: float = 200 * 1024
+    runtime: float = 72 * 3600
+    delay: float = 6 * 3600
+    park: float = 7 * 86400
+    trouble: float = 6 * 3600
+
+
+class PoolTable(Record):
+    site_attribute: str = "GLIDEIN_Site"
+    site_list_attribute: str | None = None
+    runtime_attributes: Mapping[str, str] = {}
+    patience: float = 600
+    hold_grace: float | Literal["auto"] = "auto"
+
+
+class ReportTable(Record):
+    path: str | None = None
+    required: bool = False
+
+
+class QuarantineTable(Record):
+    enabled: bool = False
+    nodes: int = 4
+    duration: float = 3600
+    sites: bool = True
+    head_start: float = 15
+
+
+class SizingTable(Record):
+    enabled: bool = False
+    nodes: int = 4
+    share: float = 0.34
+
+
+class HopelessTable(Record):
+    enabled: bool = False
+    nodes: int = 3
+    max_retries: int = 0
+
+
+class BreakerTable(Record):
+    enabled: bool = False
+    action: Literal["pause", "abort"] = "pause"
+    sample: int = 20
+    share: float = 0.8
+    trial: float = 15
+
+
+class RunnerTable(Record):
+    enabled: bool = False
+    grace: float = 30
+    silence: float | None = None
+    probes: Sequence[str] = ()
+    probes_after_failure: Sequence[str] = ()
+    enforce: Sequence[str] = ()
+    margin: float = 0.05
+
+
+class CheckpointsTable(Record):
+    enabled: bool = False
+    keep: int = 2
+    directory: str | None = None
+    local_directory: str | None = None
+    max_continuations: int = 50
+
+
+class Rule(Effects):
     name: str
     exit_codes: Sequence[int] = ()
     signals: Sequence[int] = ()
-    causes: Sequence[str] = ()
+    causes: Sequence[Cause] = ()
     hold_codes: Sequence[str] = ()
     reason: str | None = None
     log: str | None = None
     nodes: Sequence[str] = ()
     when: str | None = None
-    action: str = "retry"
+    action: Action = "retry"
     max_retries: int | None = None
-    delay: float | None = None
-    backoff: float = 1
-    jitter: float = 0
-    memory_factor: float = 1
-    disk_factor: float = 1
-    runtime_factor: float = 1
-    change_host: bool = False
-    change_site: bool = False
     set_code: int | None = None
     message: str | None = None
     handler: str | None = None
@@ -86,7 +111,7 @@ class Rule(Record):
     def is_catch_all(self) -> bool:
         return self.__dict__.keys().isdisjoint(CONDITIONS)
 
-    def admits(self, outcome: Outcome, cause: str) -> bool:
+    def admits(self, outcome: Outcome, cause: Cause) -> bool:
         """Whether the conditions hold, `exit_codes` and `when` aside."""
         if self.causes and cause not in self.causes:
             return False
@@ -106,7 +131,7 @@ class Rule(Record):
             return False
         return not self.nodes or any(matches_glob(outcome.node, glob) for glob in self.nodes)
 
-    def passes_when(self, outcome: Outcome, cause: str) -> bool:
+    def passes_when(self, outcome: Outcome, cause: Cause) -> bool:
         if not self.when:
             return True
         from crabwrap.core.when import holds
@@ -128,35 +153,37 @@ class Policy(Record):
     settings: Sequence[str] = ()  # from --set
     max_retries: int = 10
     max_refunds: int = 10
-    when_exhausted: str = "fail"
+    when_exhausted: Literal["fail", "park"] = "fail"
     delay: float = 0
     short_codes: bool = False
     poll: float | str = "auto"
     rules: Sequence[Rule] = ()
-    limits: Mapping[str, float] = {}
-    pool: Mapping[str, Any] = {}
-    report: Mapping[str, Any] = {}
-    quarantine: Mapping[str, Any] = {}
-    sizing: Mapping[str, Any] = {}
-    hopeless: Mapping[str, Any] = {}
-    breaker: Mapping[str, Any] = {}
-    runner: Mapping[str, Any] = {}
-    checkpoints: Mapping[str, Any] = {}
-    probes: Mapping[str, Any] = {}
+    limits: Limits = Limits()
+    pool: PoolTable = PoolTable()
+    report: ReportTable = ReportTable()
+    quarantine: QuarantineTable = QuarantineTable()
+    sizing: SizingTable = SizingTable()
+    hopeless: HopelessTable = HopelessTable()
+    breaker: BreakerTable = BreakerTable()
+    runner: RunnerTable = RunnerTable()
+    checkpoints: CheckpointsTable = CheckpointsTable()
+    probes: Mapping[str, Any] = {}  # the worker reads these, and knows their defaults
 
     @classmethod
     def restore(cls, values: Mapping[str, Any]) -> Policy:
-        tables = {name: {**default, **values.get(name, {})} for name, default in TABLES.items()}
+        """The rules and the tables may be plain dicts, as in a policy file."""
+        typed = {
+            name: type(default).restore(values[name])
+            for name, default in vars(cls).items()
+            if isinstance(default, Record) and isinstance(values.get(name), dict)
+        }
         rules = [r if isinstance(r, Rule) else Rule.restore(r) for r in values.get("rules", ())]
-        return super().restore({**values, **tables, "rules": rules})
-
-    def to_json(self) -> dict[str, Any]:
-        return {**super().to_json(), "rules": [rule.to_json() for rule in self.rules]}
+        return super().restore({**values, **typed, "rules": rules})
 
     def rule_named(self, name: str | None) -> Rule | None:
         return next((rule for rule in self.rules if rule.name == name), None)
 
-    def candidates(self, outcome: Outcome, cause: str) -> Iterator[Rule]:
+    def candidates(self, outcome: Outcome, cause: Cause) -> Iterator[Rule]:
         """The rules that match but perhaps for their `when`, in order."""
         code = outcome.code
         short = self.short_codes and code is not None and 0 < code < 256
@@ -174,7 +201,7 @@ class Policy(Record):
             if rule.admits(outcome, cause):
                 yield rule
 
-    def match(self, outcome: Outcome, cause: str) -> Rule | None:
+    def match(self, outcome: Outcome, cause: Cause) -> Rule | None:
         for rule in self.candidates(outcome, cause):
             if rule.passes_when(outcome, cause):
                 return rule
@@ -185,5 +212,11 @@ class Policy(Record):
         if not isinstance(self.poll, str):
             return max(1, round(self.poll))
         delays = [self.delay if rule.delay is None else rule.delay for rule in self.rules]
-        shortest = min(min((delay for delay in delays if delay), default=50), self.limits["delay"])
+        shortest = min(min((delay for delay in delays if delay), default=50), self.limits.delay)
         return max(1, min(round(shortest / 10), 30), nodes // 20)
+
+
+TABLES = [
+    "probes",
+    *(name for name, default in vars(Policy).items() if isinstance(default, Record)),
+]

@@ -14,15 +14,30 @@ else:
         return lambda cls: cls
 
 
+class _OwnEmpty:
+    """Stands for a default of `{}` or `[]`, and gives each record its own on first use."""
+
+    def __init__(self, name: str, kind: type) -> None:
+        self.name, self.kind = name, kind
+
+    def __get__(self, record: object, _: object) -> object:
+        return self if record is None else vars(record).setdefault(self.name, self.kind())
+
+
 @dataclass_transform(kw_only_default=True)
 class Record:
-    """Fields are the annotated names. Defaults live on the class, so never mutate one."""
+    """Fields are the annotated names. Defaults live on the class, so a record is cheap to make."""
 
     if TYPE_CHECKING:
-        FIELDS: ClassVar[dict[str, str]]
+        FIELDS: ClassVar[dict[str, str]]  # each one's annotation
+        _MUTABLE: ClassVar[tuple[str, ...]]
 
     def __init_subclass__(cls) -> None:
-        cls.FIELDS = dict(cls.__annotations__)
+        cls.FIELDS = {**getattr(cls, "FIELDS", {}), **cls.__annotations__}
+        own = [name for name in cls.FIELDS if type(vars(cls).get(name)) in (dict, list)]
+        cls._MUTABLE = (*getattr(cls, "_MUTABLE", ()), *own)
+        for name in own:
+            setattr(cls, name, _OwnEmpty(name, type(vars(cls)[name])))
 
     def __init__(self, **values: Any) -> None:
         if not values.keys() <= self.FIELDS.keys():
@@ -38,11 +53,19 @@ class Record:
         return record
 
     def replace(self, **changes: Any) -> Self:
-        return self.restore({**self.__dict__, **changes})
+        values = {**self.__dict__, **changes}
+        for name in self._MUTABLE:
+            if type(values.get(name)) in (dict, list):
+                values[name] = values[name].copy()
+        return self.restore(values)
 
     def to_json(self) -> dict[str, Any]:
         """The fields that have a value."""
-        return {name: value for name, value in self.__dict__.items() if value is not None}
+        return {
+            name: value
+            for name, value in self.__dict__.items()
+            if value or (value is not None and name not in self._MUTABLE)
+        }
 
     def _comparable(self) -> list[object]:
         values = (getattr(self, name, None) for name in self.FIELDS)
@@ -52,5 +75,5 @@ class Record:
         return type(other) is type(self) and self._comparable() == other._comparable()
 
     def __repr__(self) -> str:
-        fields = ", ".join(f"{k}={v!r}" for k, v in self.__dict__.items() if v is not None)
+        fields = ", ".join(f"{k}={v!r}" for k, v in Record.to_json(self).items())
         return f"{type(self).__name__}({fields})"

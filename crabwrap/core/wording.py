@@ -4,57 +4,43 @@ from __future__ import annotations
 
 import re
 
-from crabwrap.core.causes import RESOURCES
+from crabwrap.core.causes import CAUSES, RESOURCES
 from crabwrap.core.text import last_line
 from crabwrap.core.units import show_amount
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from crabwrap.core.causes import Cause
     from crabwrap.core.outcome import Outcome
 
-_PLAIN = {
-    "host": "The host is bad",
-    "hang": "The job hung",
-    "input": "An input could not be transferred",
-    "output": "An output could not be transferred",
-    "held": "The job was held",
-    "removed": "The job was removed",
-    "submit": "The job could not be submitted",
-    "lost": "No record of the job's end survives",
-    "no-report": "The job left no usable report",
-}
 
-
-def what_happened(outcome: Outcome, cause: str) -> str:
-    if cause == "exit":
-        said = f"The job exited with code {outcome.code}"
-    elif cause == "signal":
-        said = f"The job was killed by signal {outcome.signal}"
-    elif cause == "script":
-        kind, code = ("PRE", outcome.pre_code) if outcome.pre_code else ("POST", outcome.post_code)
-        said = f"The node's own {kind} script failed with code {code}"
-    elif cause in _PLAIN:
-        detail = outcome.message or outcome.hold_reason or outcome.remove_reason
+def what_happened(outcome: Outcome, cause: Cause) -> str:
+    traits = CAUSES[cause]
+    said = traits.says.format(
+        outcome=outcome,
+        figures=_figures(outcome, cause),
+        script="PRE" if outcome.pre_code else "POST",
+        script_code=outcome.pre_code or outcome.post_code,
+    )
+    detail = outcome.message or outcome.hold_reason or outcome.remove_reason
+    if traits.quotes and detail:
         missing = missing_file(outcome)
-        if missing:
-            said = f"The input file {missing} is missing"
-        else:
-            said = _PLAIN[cause] + (f": {detail[:300].splitlines()[0]}" if detail else "")
-    else:
-        said = _shortage(outcome, cause)
+        quoted = f"{said}: {detail[:300].splitlines()[0]}"
+        said = f"The input file {missing} is missing" if missing else quoted
     summary = outcome.findings.get("summary")
     return said.rstrip(". ") + (f". {str(summary)[:300].rstrip('. ')}." if summary else ".")
 
 
-def _shortage(outcome: Outcome, cause: str) -> str:
-    request, use = next(fields for resource, *fields in RESOURCES if resource == cause)
+def _figures(outcome: Outcome, cause: Cause) -> str:
+    """The request and the use, if the job ran out of something."""
     figures = [
         f"{verb} {show_amount(cause, getattr(outcome, field))}"
+        for resource, request, use in RESOURCES
+        if resource == cause
         for verb, field in (("asked for", request), ("used", use))
         if getattr(outcome, field)
     ]
-    what = "time" if cause == "runtime" else cause
-    return f"The job ran out of {what}" + (f" ({', '.join(figures)})" if figures else "")
+    return f" ({', '.join(figures)})" if figures else ""
 
 
 def missing_file(outcome: Outcome) -> str | None:

@@ -4,71 +4,45 @@ from __future__ import annotations
 
 import json
 import os
-import select
-import time
 from importlib import import_module
 
 from crabwrap.loading.handlers import handler_address
+from crabwrap.worker.probes import process
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, NoReturn
+    from typing import Any
 
     from crabwrap.core.evidence import Evidence
     from crabwrap.core.outcome import Outcome
 
 MOST_SECONDS = 30
 MOST_BYTES = 64 * 1024
-_SIGKILL = 9
 
 
 def findings_of(name: str, outcome: Outcome, evidence: Evidence) -> dict[str, Any]:
-    reader, writer = os.pipe()
-    child = os.fork()
-    if child == 0:
-        _serve(name, outcome, evidence, writer)
-    os.close(writer)
-    data, deadline = b"", time.monotonic() + MOST_SECONDS
-    try:
-        while not data.endswith(b"\n"):
-            if not select.select([reader], [], [], max(deadline - time.monotonic(), 0))[0]:
-                return _failure(name, f"gave no answer in {MOST_SECONDS} s")
-            more = os.read(reader, MOST_BYTES)
-            data += more
-            if not more:
-                return _failure(name, "crashed")
-            if len(data) > MOST_BYTES:
-                return _failure(name, f"found more than {MOST_BYTES // 1024} KB")
-    finally:
-        os.close(reader)
-        for kill in (os.killpg, os.kill):
-            try:
-                kill(child, _SIGKILL)
-            except ProcessLookupError:
-                pass
-        os.waitpid(child, 0)
-    return dict(json.loads(data))
+    child = process.fork(lambda: _answer(name, outcome, evidence))
+    process.wait([child], MOST_SECONDS)
+    answer = child.output()
+    if child.timed_out:
+        return _failure(name, f"gave no answer in {MOST_SECONDS} s")
+    if len(answer) > MOST_BYTES:
+        return _failure(name, f"found more than {MOST_BYTES // 1024} KB")
+    return dict(json.loads(answer)) if answer and not child.code else _failure(name, "crashed")
 
 
 def _failure(name: str, what: str) -> dict[str, Any]:
     return {"handler_error": f"The handler {name} {what}"[:500]}
 
 
-def _serve(name: str, outcome: Outcome, evidence: Evidence, writer: int) -> NoReturn:
+def _answer(name: str, outcome: Outcome, evidence: Evidence) -> str:
+    for stream in (1, 2):  # what the handler prints is no part of its answer
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
     try:
-        os.setpgid(0, 0)
-        # Our locks must not outlive us in a handler that hangs.
-        os.closerange(3, writer)
-        os.closerange(writer + 1, 1024)
-        try:
-            module, _, attributes = handler_address(name).partition(":")
-            handler: Any = import_module(module)
-            for attribute in attributes.split("."):
-                handler = getattr(handler, attribute)
-            answer = json.dumps(dict(handler(outcome, evidence) or {}), allow_nan=False)
-        except Exception as error:
-            answer = json.dumps(_failure(name, f"raised {type(error).__name__}: {error}"))
-        with open(writer, "w") as pipe:
-            pipe.write(answer + "\n")
-    finally:
-        os._exit(0)
+        module, _, attributes = handler_address(name).partition(":")
+        handler: Any = import_module(module)
+        for attribute in attributes.split("."):
+            handler = getattr(handler, attribute)
+        return json.dumps(dict(handler(outcome, evidence) or {}), allow_nan=False)
+    except Exception as error:
+        return json.dumps(_failure(name, f"raised {type(error).__name__}: {error}"))

@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
+from crabwrap.attempt import prepare as pre
 from crabwrap.attempt.context import Context
-from crabwrap.attempt.post import post, reopen
-from crabwrap.attempt.prepare import Preparation, pre
+from crabwrap.attempt.jobs import Told
+from crabwrap.attempt.post import post
 from crabwrap.attempt.runs import current_run
 from crabwrap.attempt.settle import conclude
 from crabwrap.condor import dagman
 from crabwrap.core.decision import Decision
 from crabwrap.core.errors import CrabwrapError
-from crabwrap.core.outcome import Outcome, read_line
+from crabwrap.core.lines import read_line
+from crabwrap.core.outcome import Outcome
+from crabwrap.hooks import trouble
 from crabwrap.loading.cache import policy_in_force
 from crabwrap.loading.policy_file import PolicyLike, as_origin
 from crabwrap.store.folder import Folder
@@ -27,15 +32,13 @@ def prepare(
     policy: PolicyLike | None = None,
     *,
     submit: str | os.PathLike[str] | None = None,
-) -> Preparation:
+) -> pre.Preparation:
     """Call this in PRE. Exit with its `exit_code`; if that is 0, put its `lines` before `queue`.
 
     `submit` names the node's submit file, for the changes that need to read it.
     """
-    try:
-        return pre(_context(state, node, policy).replace(submit=submit and os.fspath(submit)))
-    except OSError as error:
-        raise CrabwrapError(f"{node} was not prepared: {error}") from error
+    with _as_a_hook(state, node, policy, "prepared") as context:
+        return pre.prepare(context.replace(submit=submit and os.fspath(submit)))
 
 
 def settle(
@@ -54,32 +57,33 @@ def settle(
     if not isinstance(line, Outcome):
         raise CrabwrapError("settle takes an outcome. Record a resubmit with: crabwrap resubmit")
     cluster, _, proc = (line.job_id or "").partition(".")
-    try:
-        context = _context(state, line.node, policy)
+    if gather and (line.exit_code is None or not (cluster + proc).replace("-", "").isdigit()):
+        raise CrabwrapError("gather needs $JOBID as job_id, and $RETURN as exit_code.")
+    with _as_a_hook(state, line.node, policy, "settled") as context:
         if gather:
-            if line.exit_code is None or not (cluster + proc).replace("-", "").isdigit():
-                raise CrabwrapError("gather needs $JOBID as job_id, and $RETURN as exit_code.")
-            post(context, int(cluster), int(proc or 0), line.exit_code)
+            told = Told(cluster=int(cluster), proc=int(proc or 0), returned=line.exit_code or 0)
+            post(context, told)
         with context.folder.lock_node(context.node):
-            found = load_node(context.folder, context.node, context.run.renewals)
-            decision = found.settled(context.run.number, cluster) if cluster else None
-            if decision is None and gather and found.attempts():
-                decision = Decision.restore(found.attempts()[-1]["decision"])  # no job ran
-            if decision is None:
-                reopen(context, found)
-                decision = conclude(context, found, line.replace(node=context.node))
-            return decision
-    except OSError as error:
-        raise CrabwrapError(f"{line.node} was not settled: {error}") from error
+            node = load_node(context.folder, context.node, context.run.renewals)
+            earlier = node.decision_on(context.run.number, cluster) if cluster else None
+            if not (earlier or (gather and node.attempts)):  # with `gather`, no job may have run
+                node = node.reopened(context.run.number, time.time())
+                node = conclude(context, node, line.replace(node=context.node))
+            return earlier or node.attempts[-1].decision
 
 
-def _context(state: str | os.PathLike[str], node: str, given: PolicyLike | None) -> Context:
-    folder = Folder(state)
-    folder.create()
-    origin, settings = (None, ()) if given is None else as_origin(given)
-    policy, _ = policy_in_force(folder, origin, settings)
-    run = current_run(folder, policy, dagman.caller())
-    name = node.partition(".")[2] if run.numbered else node
-    return Context(
-        folder=folder, policy=policy, run=run, node=name, dag_node=node, directory=os.getcwd()
-    )
+@contextmanager
+def _as_a_hook(
+    state: str | os.PathLike[str], node: str, given: PolicyLike | None, done: str
+) -> Iterator[Context]:
+    """Whatever goes wrong is a `CrabwrapError`, whose exit code defers for a bounded time."""
+    folder, policy = Folder(state), None
+    try:
+        folder.create()
+        policy, _ = policy_in_force(folder, *(() if given is None else as_origin(given)))
+        yield Context.of(folder, policy, current_run(folder, policy, dagman.caller()), node)
+    except Exception as error:
+        ours = CrabwrapError(f"{node} was not {done}: {error}")
+        ours.exit_code, _ = trouble.in_trouble(folder, node, policy, error)
+        raise ours from error
+    trouble.clear(folder, node)

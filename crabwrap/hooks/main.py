@@ -59,26 +59,23 @@ def run_hook(hook: str, arguments: Sequence[str]) -> tuple[int, str | None]:
             return FAIL, said
         folder.create()
         policy, _ = policy_in_force(folder, _origin(options.get("policy")))
-        run = current_run(folder, policy, caller)
-        context = Context(
-            folder=folder,
-            policy=policy,
-            run=run.replace(log=os.path.abspath(options["log"])) if "log" in options else run,
-            node=node.partition(".")[2] if run.numbered else node,
-            dag_node=node,
-            directory=os.getcwd(),
-            plan=options.get("plan"),
-            submit=options.get("submit"),
-            macros=macros,
+        context = Context.of(folder, policy, current_run(folder, policy, caller), node)
+        context.plan, context.submit, context.macros = (
+            options.get("plan"),
+            options.get("submit"),
+            macros,
         )
+        if "log" in options:
+            context.run.log = os.path.abspath(options["log"])
         if hook == "pre":
-            from crabwrap.attempt.prepare import pre
+            from crabwrap.attempt.prepare import prepare
 
-            code = pre(context).exit_code
+            code = prepare(context).exit_code
         else:
+            from crabwrap.attempt.jobs import Told
             from crabwrap.attempt.post import post
 
-            code, _ = post(context, *numbers)
+            code = post(context, Told(cluster=numbers[0], proc=numbers[1], returned=numbers[2]))
     except BaseException as error:
         try:
             return trouble.in_trouble(folder, node, policy, error)
@@ -90,9 +87,7 @@ def run_hook(hook: str, arguments: Sequence[str]) -> tuple[int, str | None]:
 
 def _origin(policy: str | None) -> str | None:
     """Nodes have different directories, and the cache should know one name for one file."""
-    return (
-        os.path.abspath(policy) if policy and os.path.isfile(policy) and "." in policy else policy
-    )
+    return os.path.abspath(os.path.expanduser(policy)) if policy and "." in policy else policy
 
 
 def _parse(hook: str, arguments: Sequence[str]) -> tuple[dict[str, str], dict[str, str]]:

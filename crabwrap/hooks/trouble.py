@@ -7,13 +7,12 @@ import time
 
 from crabwrap.core.decision import DEFER, FAIL
 from crabwrap.core.errors import CrabwrapError
-from crabwrap.core.policy import TABLES
+from crabwrap.core.policy import Policy
 from crabwrap.core.units import show_time
 from crabwrap.store.files import remove
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from crabwrap.core.policy import Policy
     from crabwrap.store.folder import Folder
 
 
@@ -21,7 +20,7 @@ def in_trouble(
     folder: Folder, node: str, policy: Policy | None, error: BaseException
 ) -> tuple[int, str]:
     """The exit code, and the message that was logged."""
-    limit = (policy.limits if policy else TABLES["limits"])["trouble"]
+    limit = (policy or Policy()).limits.trouble
     markers = folder.trouble_markers(node)
     began = trouble_began(folder, node)
     said = str(error)

@@ -56,9 +56,9 @@ def keep_progress(paths: Paths, last: Dagman) -> None:
         return
     known = set((paths.folder.read(paths.folder.graph_file) or {}).get("names", ()))
     done = {
-        s.node
+        s.name
         for s in all_nodes(paths.folder)
-        if s.state == "succeeded" and (s.node in known or not known)
+        if s.state == "succeeded" and (s.name in known or not known)
     }
     done |= read_rescue(latest_rescue(paths.wrapped))[0]
     write_text(*next_rescue(paths.wrapped, done, "DAGMan left no rescue file"))

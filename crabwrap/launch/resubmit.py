@@ -1,49 +1,147 @@
-"""Records a person's resubmit in the state of the nodes that it names."""
+"""A person's resubmit: choose the nodes, record it in their state, and start the next run."""
 
 from __future__ import annotations
 
+import os
+import re
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from fnmatch import translate
 
+from crabwrap.analysis.dagman import dagman_of
+from crabwrap.analysis.standing import Status
+from crabwrap.analysis.status import status_of
 from crabwrap.attempt.learning import note_resubmit
+from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.outcome import Resubmit
+from crabwrap.core.text import command_line, nearest
 from crabwrap.hooks import trouble
+from crabwrap.launch.leftovers import settle_leftovers
+from crabwrap.launch.progress import refuse_if_discarded
+from crabwrap.launch.submit import check_setup, submit
+from crabwrap.launch.wrap import choose_policy, guess_directory, wrap_for_run
 from crabwrap.loading.cache import policy_in_force
 from crabwrap.store.folder import Folder
 from crabwrap.store.node import load_node, save_node
+from crabwrap.store.paths import Paths, short_path
 from crabwrap.store.run import load_run, save_run
+from crabwrap.store.wrapping import load_wrapping
 
 
-def record_resubmit(folder: Folder, nodes: Sequence[str], overrides: Resubmit) -> list[str]:
-    """`nodes` have failed or are parked. Returns the parked ones, which need no new run."""
+@dataclass
+class Recorded:
+    status: Status  # just before
+    nodes: list[str]
+    parked: list[str]  # those of them that a running DAGMan will start by itself
+
+    @property
+    def needs_new_run(self) -> bool:
+        if self.status.dagman.is_alive:
+            return len(self.nodes) > len(self.parked)
+        return bool(self.nodes) or self.status.state != "succeeded"
+
+
+def check_can_start(paths: Paths) -> None:
+    check_setup(())
+    for each in (paths, *paths.inner()):
+        refuse_if_discarded(paths, each)
+
+
+def refresh(
+    paths: Paths, policy: str | None, settings: Sequence[str], warn: Callable[[str], None]
+) -> Status:
+    """Wrap again, and settle what the last run left."""
+    before = status_of(paths)
+    if before.state == "pending" and not any(
+        node.state != "pending" or node.resubmitted for node in before.nodes.values()
+    ):
+        cure = command_line("crabwrap", "submit", short_path(paths.source))
+        raise CrabwrapError(f"{paths.source} has not run yet. Start it with: {cure}")
+    chosen = choose_policy(paths, policy, settings, lenient=before.dagman.is_alive)
+    if not paths.by_hand:
+        wrap_for_run(paths, chosen, _directory(paths), load_wrapping(paths.folder).usedagdir, warn)
+    for each in () if before.dagman.is_alive else (paths, *paths.inner()):
+        settle_leftovers(each.folder)
+    return status_of(paths)
+
+
+def record(top: Status, names: Sequence[str], cause: str | None, overrides: Resubmit) -> Recorded:
+    """`names` are names or globs. With none, it is every node that has failed or is parked."""
+    recorded, chosen = Recorded(top, [], []), _chosen(top, names, cause)
+    for status in top.with_inner():
+        nodes = chosen.get(status.paths.source, [])
+        hooked = [name for name in nodes if name not in status.graph.plain]
+        recorded.nodes += nodes
+        recorded.parked += record_resubmit(status.paths.folder, hooked, overrides)
+    for status in top.with_inner() if recorded.needs_new_run else ():
+        folder = status.paths.folder
+        with folder.lock("run"):
+            save_run(folder, load_run(folder).replace(chosen=True))
+    return recorded
+
+
+def start_next_run(paths: Paths) -> int | None:
+    """As the last was started. Returns DAGMan's cluster, or None while the last still runs."""
+    if dagman_of(paths, patient=True).is_alive:
+        return None
+    return submit(paths, load_wrapping(paths.folder).flags, _directory(paths))
+
+
+def record_resubmit(folder: Folder, names: Sequence[str], overrides: Resubmit) -> list[str]:
+    """Returns the nodes that were parked."""
     run, parked = load_run(folder), []
-    for node in nodes:
-        trouble.clear(folder, node)
-        with folder.lock_node(node):
-            state = load_node(folder, node, run.renewals)
-            if state.state == "succeeded":
-                continue
-            attempts = state.attempts()
-            if (
-                state.state != "failed"
-                and attempts
-                and attempts[-1]["decision"]["action"] == "park"
-            ):
-                parked.append(node)
-            given = overrides.replace(node=node, time=time.time())
-            if state.history and "resubmit" in state.history[-1]:
-                # It has not run since, so this is the same resubmit, with more said.
-                *state.history, earlier = state.history
-                values = {key: value for key, value in given.to_json().items() if value != []}
-                given = Resubmit.restore({**earlier["resubmit"], **values})
-            state.renewals = run.renewals
-            state.add_resubmit(given, run.number)
-            save_node(folder, state)
+    for name in names:
+        trouble.clear(folder, name)
+        with folder.lock_node(name):
+            node = load_node(folder, name, run.renewals)
+            if node.allows("resubmit"):
+                parked += [name] if node.was_parked else []
+                node = node.resubmitted(overrides.replace(node=name, time=time.time()), run.number)
+                save_node(folder, node.replace(renewals=run.renewals))
     note_resubmit(folder, policy_in_force(folder)[0])
     return parked
 
 
-def choose_for_next_run(folder: Folder) -> None:
-    """The next run then starts only the failed nodes that were named."""
-    with folder.lock("run"):
-        save_run(folder, load_run(folder).replace(chosen=True))
+def _directory(paths: Paths) -> str:
+    """Where the DAG was last submitted from, or that place's copy."""
+    wrapping = load_wrapping(paths.folder)
+    directory = wrapping.submitted_from or wrapping.directory
+    is_there = directory and os.path.isdir(directory)
+    return str(directory) if is_there else guess_directory(paths, paths.by_hand)
+
+
+def _chosen(top: Status, names: Sequence[str], cause: str | None) -> dict[str, list[str]]:
+    """By their DAG's file. Naming a SUBDAG node names all the nodes inside it."""
+    globs = {name: re.compile(translate(name)).match for name in names if re.search(r"[*?[]", name)}
+    exact, matched = set(names), set()
+    chosen: dict[str, list[str]] = {}
+
+    def search(status: Status, whole: set[str]) -> None:
+        for name, node in status.nodes.items():
+            by = whole | (exact & {name}) | {glob for glob, match in globs.items() if match(name)}
+            if name in status.inner:
+                search(status.inner[name], by)
+            is_stopped = node.state in ("failed", "parked") or node.resubmitted
+            fits = not cause or (node.failure and node.failure.cause == cause)
+            if is_stopped and fits and (by or not names):
+                matched.update(by)
+                chosen.setdefault(status.paths.source, []).append(name)
+
+    search(top, set())
+    known = {name: node for status in top.with_inner() for name, node in status.nodes.items()}
+    for name in names:
+        if name in matched:
+            continue
+        if name in known:
+            raise CrabwrapError(
+                f"{name} is {known[name].state}. Only a failed or parked node can be resubmitted."
+            )
+        close = name not in globs and len(known) < 20_000 and nearest(name, known)
+        cure = f"Did you mean {close}?" if close else "crabwrap status lists them."
+        raise CrabwrapError(f"No failed or parked node is called {name}. {cure}")
+    if cause and not chosen:
+        raise CrabwrapError(
+            f"No failed or parked node has the cause {cause}. crabwrap status lists them."
+        )
+    return chosen

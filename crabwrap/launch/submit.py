@@ -5,19 +5,23 @@ from __future__ import annotations
 import glob
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from crabwrap.analysis.dagman import Dagman, dagman_of
+from crabwrap.analysis.status import status_of
 from crabwrap.condor.commands import BusyError, CondorError, patiently, run_once
 from crabwrap.condor.rescue import latest_rescue
 from crabwrap.core.errors import CrabwrapError
+from crabwrap.core.policy import Policy
+from crabwrap.core.text import command_line
+from crabwrap.launch.hosts import rebuild_knowledge
 from crabwrap.launch.leftovers import settle_leftovers
 from crabwrap.launch.programs import check_hooks
-from crabwrap.launch.progress import is_discarded, keep_progress
-from crabwrap.launch.rebuild import rebuild_knowledge
+from crabwrap.launch.progress import is_discarded, keep_progress, refuse_if_discarded
+from crabwrap.launch.wrap import wrap_for_run
 from crabwrap.store.files import remove
 from crabwrap.store.node import all_nodes
-from crabwrap.store.paths import Paths
+from crabwrap.store.paths import Paths, short_path
 from crabwrap.store.run import load_run, save_run, start_afresh
 from crabwrap.store.wrapping import load_wrapping, save_wrapping
 
@@ -56,9 +60,33 @@ def refuse_if_running(paths: Paths) -> Dagman:
     return dagman
 
 
+def wrap_and_submit(
+    paths: Paths, policy: Policy, flags: Sequence[str], warn: Callable[[str], None]
+) -> int | None:
+    """From the current directory. Returns DAGMan's cluster, or None with -no_submit."""
+    check_setup(flags)
+    last, name = refuse_if_running(paths), short_path(paths.source)
+    if not paths.by_hand:
+        wrap_for_run(paths, policy, os.getcwd(), has_flag(flags, "usedagdir", 3), warn)
+    if has_flag(flags, "force", 1):
+        pass
+    elif is_discarded(paths):
+        if latest_rescue(
+            paths.wrapped
+        ):  # an older one, which tells neither what to keep nor to drop
+            refuse_if_discarded(paths, paths)
+        warn(f"The rescue file is gone, so {name} starts over.")
+        flags = [*flags, "-force"]
+    elif last.state != "none" and status_of(paths).state == "succeeded":
+        again = command_line("crabwrap", "submit", name, "--", "-force")
+        raise CrabwrapError(f"{name} has succeeded already. To run it all again: {again}")
+    return submit(paths, flags, os.getcwd())
+
+
 def submit(paths: Paths, flags: Sequence[str], directory: str) -> int | None:
     """Returns DAGMan's cluster, or None with -no_submit."""
     folder, is_forced = paths.folder, has_flag(flags, "force", 1)
+    folder.create()
     with folder.lock("launch"):
         last = refuse_if_running(paths)
         for each in (paths, *paths.inner()):
@@ -85,10 +113,10 @@ def _note_submission(paths: Paths, flags: Sequence[str], directory: str) -> None
         and not {before.lower(), flag.lower()} & set(_ONCE_WITH_VALUE)
     ]
     save_wrapping(folder, wrapping.replace(flags=kept, submitted_from=directory))
-    pending = [state.pending for state in all_nodes(folder) if state.pending]
+    pending = [node.pending for node in all_nodes(folder) if node.pending]
     needed = {folder.plan_file(wrapping.plan)}
-    needed.update(folder.plan_file((p.get("plan") or "").partition(":")[0]) for p in pending)
-    needed.update(folder.left_file(p.get("dagman") or 0) for p in pending)
+    needed.update(folder.plan_file((p.plan or "").partition(":")[0]) for p in pending)
+    needed.update(folder.left_file(p.dagman or 0) for p in pending)
     for pattern in ("plan-*.jsonl", "left-*.json"):
         for path in set(glob.glob(f"{glob.escape(folder.path)}/{pattern}")) - needed:
             remove(path)

@@ -90,7 +90,7 @@ class Survey:
             if node.pre or node.name in self._children:
                 return True, f"{name} has no queue statement yet."
             return False, f"not wrapped, since {name} has no queue statement."
-        if self.policy.runner["enabled"]:
+        if self.policy.runner.enabled:
             from crabwrap.attempt.runner.lines import obstacle
 
             why = obstacle(description)

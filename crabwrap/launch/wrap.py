@@ -7,7 +7,7 @@ import json
 import os
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
@@ -46,14 +46,25 @@ def wrap(
 ) -> Path:
     """Returns the wrapped DAG's path. A node that cannot be wrapped gets a `UserWarning`."""
     paths = locate_to_wrap(dag)
+    said: list[str] = []
     try:
-        wrapper = Wrapper(choose_policy(paths, policy, settings), usedagdir)
-        wrapper.wrap(paths, guess_directory(paths, usedagdir))
+        chosen = choose_policy(paths, policy, settings)
+        wrap_for_run(paths, chosen, guess_directory(paths, usedagdir), usedagdir, said.append)
     except OSError as error:
         raise CrabwrapError(str(error)) from error
-    for warning in wrapper.warnings:
+    for warning in said:
         warnings.warn(warning, stacklevel=2)
     return Path(paths.wrapped)
+
+
+def wrap_for_run(
+    paths: Paths, policy: Policy, directory: str, usedagdir: bool, warn: Callable[[str], None]
+) -> None:
+    """For a DAGMan that will run in `directory`."""
+    wrapper = Wrapper(policy, usedagdir)
+    wrapper.wrap(paths, os.path.dirname(paths.source) if usedagdir else directory)
+    for warning in wrapper.warnings:
+        warn(warning)
 
 
 def locate_to_wrap(dag: str | os.PathLike[str]) -> Paths:

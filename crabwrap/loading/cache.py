@@ -46,8 +46,9 @@ def policy_in_force(
         "release": __version__,
         "home": folder.path,
     }
-    same_choice = all(cache.get(key) == value for key, value in choice.items())
-    if same_choice and all(stamp(old[0]) == old for old in cache["stamps"]):
+    is_same_policy = cache.get("origin") == origin and cache.get("settings") == [*settings]
+    is_current = all(cache.get(key) == value for key, value in choice.items())
+    if is_current and all(stamp(old[0]) == old for old in cache["stamps"]):
         return Policy.restore(cache["policy"]), cache.get("mistake")
 
     from crabwrap.loading.policy_file import compile_policy
@@ -56,8 +57,8 @@ def policy_in_force(
     try:
         policy, mistake = compile_policy(origin, settings, stamps), None
     except CrabwrapError as error:
-        if "policy" not in cache:
-            raise
+        if "policy" not in cache or not is_same_policy:
+            raise  # it has never loaded, so it has no last good version
         policy, mistake = Policy.restore(cache["policy"]), str(error)
     if keep:
         cache = {**choice, "stamps": stamps, "policy": policy.to_json(), "mistake": mistake}

@@ -9,7 +9,7 @@ import struct
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Mapping
+    from collections.abc import Callable, Iterable, Mapping
     from typing import Any
 
 VERSION = 1  # of every JSON file in the state folder
@@ -42,9 +42,16 @@ def write_text(
 
 
 def write_json(
-    path: str, values: Mapping[str, Any], sync: bool = True, locked: bool = True
+    path: str,
+    values: Mapping[str, Any],
+    sync: bool = True,
+    locked: bool = True,
+    encode: Callable[[Any], object] = lambda record: record.to_json(),
 ) -> None:
-    write_text(path, json.dumps({"version": VERSION, **values}) + "\n", sync, locked)
+    """`encode` gives the stored form of any records among the values."""
+    write_text(
+        path, json.dumps({"version": VERSION, **values}, default=encode) + "\n", sync, locked
+    )
 
 
 def stamp(path: str) -> list[Any]:

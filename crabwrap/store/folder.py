@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 SUFFIX = ".crabwrap"
 _PLAIN = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+.:@"
+_LOCKS = ("launch", "run", "left", "learned", "push", "notice")
 _LONGEST_KEY = 200
 _MOST_LOG_BYTES = 1024**2
 
@@ -46,7 +47,9 @@ class Folder:
         self.starts_file = self.file("starts")
         self.journal_file = self.file("successes.jsonl")
         self.learned_file = self.file("learned.json")
-        self.learned_include = self.file("learned.inc")
+        self.bans_file = self.file("bans.json")
+        self.learned_include = self.file("learned.macros")  # any NAME.inc could be a node's
+        self.old_learned_include = self.file("learned.inc")
         self.hooks_log = self.file("hooks.log")
         self.nodes = self.file("nodes")
         self.work = self.file("work")
@@ -54,6 +57,11 @@ class Folder:
 
     def file(self, name: str) -> str:
         return f"{self.path}/{name}"
+
+    @property
+    def dag_id(self) -> str:
+        """What the DAG's jobs carry as `CrabwrapDag`."""
+        return digest(os.path.realpath(self.path), 16)
 
     def node_file(self, node: str) -> str:
         return f"{self.nodes}/{key_of(node)}.json"
@@ -107,8 +115,8 @@ class Folder:
         os.makedirs(self.nodes, exist_ok=True)
 
     def lock(self, what: str) -> Lock:
-        """Take these in this order, and a node's after "run" and before "learned"."""
-        return Lock(self.file("lock"), ("launch", "run", "left", "learned", "push").index(what))
+        """Take them in the order of `_LOCKS`, and a node's after "run" and before "learned"."""
+        return Lock(self.file("lock"), _LOCKS.index(what))
 
     def lock_node(self, node: str) -> Lock:
         return Lock(self.file("lock"), 16 + int(digest(node, 12), 16))

@@ -44,6 +44,11 @@ class Paths:
         return list(found.values())
 
 
+def short_path(path: str) -> str:
+    relative = os.path.relpath(path)
+    return path if relative.startswith("..") else relative
+
+
 def source_of(wrapped: str) -> str | None:
     """The file that this one was wrapped from, or None if crabwrap did not write it."""
     with open(wrapped, encoding="utf-8-sig", errors="surrogateescape") as file:

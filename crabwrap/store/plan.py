@@ -8,10 +8,24 @@ from crabwrap.core.record import Record
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
+    from collections.abc import Sequence
     from typing import Any
 
     from crabwrap.store.folder import Folder
+
+
+class OwnScript(Record):
+    """A node's own PRE or POST."""
+
+    command: Sequence[str]
+    defer: Sequence[int] | None = None  # the exit code that defers it, and for how many seconds
+
+    def defers(self, code: int) -> bool:
+        return bool(self.defer and self.defer[0] == code)
+
+    @property
+    def interval(self) -> int:
+        return self.defer[1] if self.defer else 0
 
 
 class Spec(Record):
@@ -20,9 +34,8 @@ class Spec(Record):
     submit: str | None = None  # a path, from the node's directory
     inline: str | None = None  # or the description itself
     variables: Sequence[Sequence[Any]] = ()  # whether a VARS line appends, and its pairs
-    # Each has "command", and perhaps "defer": the status and the seconds.
-    pre: Mapping[str, Any] | None = None
-    post: Mapping[str, Any] | None = None
+    pre: OwnScript | None = None
+    post: OwnScript | None = None
     retries: int | None = None
     unless_exit: int | None = None
     abort_on: int | None = None
@@ -39,4 +52,5 @@ def read_spec(folder: Folder, address: str) -> Spec:
         if "inline" in values:
             file.seek(values["inline"])
             values["inline"] = json.loads(file.readline())
-    return Spec.restore(values)
+    scripts = {name: OwnScript.restore(values[name]) for name in ("pre", "post") if name in values}
+    return Spec.restore({**values, **scripts})

@@ -1,4 +1,4 @@
-"""The current run: one event log, and the DAGMan that writes it."""
+"""The DAG's current run: one event log, and the DAGMan that writes it."""
 
 from __future__ import annotations
 
@@ -29,6 +29,10 @@ class DagRun(Record):
     schedd_releases: bool = False
     stale: str | None = None  # why no node of this run may start
     home: str | None = None  # where the state folder was when this was stored
+
+    def own_name(self, dag_node: str) -> str:
+        """A node's name in its own DAG file, from DAGMan's name for it."""
+        return dag_node.partition(".")[2] if self.numbered else dag_node
 
 
 def load_run(folder: Folder, mend: bool = True) -> DagRun:
@@ -68,10 +72,12 @@ def start_afresh(folder: Folder) -> None:
             folder.work,
             folder.damaged,
             folder.learned_file,
+            folder.bans_file,
             folder.journal_file,
             folder.nodes,
         ):
             if os.path.exists(path):
                 os.rename(path, f"{old}/{os.path.basename(path)}")
+        remove(folder.old_learned_include)
         remove(folder.learned_include)
     folder.create()

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar, Union, cast
 
 from crabwrap.core.errors import CrabwrapError
-from crabwrap.core.outcome import Outcome, Resubmit, read_line
+from crabwrap.core.lines import read_line
+from crabwrap.core.outcome import Outcome, Resubmit
 from crabwrap.core.text import did_you_mean
 from crabwrap.core.units import megabytes, seconds
 

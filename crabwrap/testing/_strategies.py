@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from crabwrap.core.outcome import CAUSES, Outcome, Resubmit
+from crabwrap.core.causes import CAUSES
+from crabwrap.core.outcome import Outcome, Resubmit
 from crabwrap.core.policy import Policy
 from crabwrap.loading.policy_file import load_policy
 from crabwrap.testing import _builders as build
@@ -89,7 +90,7 @@ def policies(codes: Sequence[int] = _CODES) -> st.SearchStrategy[Policy]:
     }
     condition: st.SearchStrategy[dict[str, object]] = st.one_of(
         st.just({}),
-        _listed("causes", st.sampled_from(CAUSES)),
+        _listed("causes", st.sampled_from(list(CAUSES))),
         _listed("exit_codes", st.sampled_from(codes)),
         _listed("signals", _SIGNALS),
         st.just({"log": "KeyError"}),

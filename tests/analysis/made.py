@@ -6,10 +6,11 @@ from pathlib import Path
 from invoke import invoke
 
 from crabwrap import Outcome, load_policy
-from crabwrap.analysis.replay import Replayer
+from crabwrap.core import learn
+from crabwrap.core.node import Node
 from crabwrap.store.files import write_json
 from crabwrap.store.folder import Folder
-from crabwrap.store.node import NodeState, save_node
+from crabwrap.store.node import save_node
 
 HOSTILE = "\x1b[2J\x1b]0;title\x07[bold red]rich[/] <script>window.owned=1</script> \udcff"
 
@@ -31,16 +32,15 @@ def as_text(lines):
 def write_state(dag, lines, policy="default", now=1_800_000_000):
     """A DAG file, and the state that the hooks would have left after these lines."""
     dag, loaded = Path(dag), load_policy(policy)
-    folder, replayer, states = Folder(f"{dag}.crabwrap"), Replayer(loaded), {}
+    folder, states = Folder(f"{dag}.crabwrap"), {}
     folder.create()
     write_json(folder.dag_file, {"origin": loaded.origin, "settings": loaded.settings})
     for line in lines:
-        state = states.setdefault(line.node, NodeState(node=line.node))
-        decision = replayer.take(line)
+        node = states.get(line.node) or Node(name=line.node)
         if isinstance(line, Outcome):
-            state.add_attempt(line, decision, 0, now)
+            states[line.node] = learn.settle(None, loaded, node.reopened(0, now), line, now)
         else:
-            state.add_resubmit(line, 0)
+            states[line.node] = node.resubmitted(line, 0)
     for state in states.values():
         save_node(folder, state)
     names = [name for name in states if name.isidentifier()]

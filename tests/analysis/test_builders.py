@@ -5,7 +5,7 @@ import pytest
 from hypothesis import Phase, find, settings
 
 from crabwrap import CrabwrapError, load_policy, replay, testing
-from crabwrap.core.outcome import CAUSES
+from crabwrap.core.causes import CAUSES
 
 
 @pytest.mark.parametrize(

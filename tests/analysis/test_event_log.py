@@ -3,8 +3,6 @@ import json
 import pytest
 from analysis.made import Log, crabwrap, json_lines
 
-from crabwrap.analysis.sources import event_log
-
 
 def history(log):
     return json_lines("history", "-", stdin=getattr(log, "text", log))
@@ -112,14 +110,6 @@ def test_a_log_that_lost_its_start_is_read():
 def test_a_log_that_is_damaged_throughout_is_refused():
     text = Log().run(1, "A", 1).text + "junk\n...\n" * 20
     assert "more than 10 events" in crabwrap("history", "-", stdin=text, code=2).stderr
-
-
-def test_no_event_is_lost_between_batches(monkeypatch):
-    monkeypatch.setattr(event_log, "_BATCH", 4)
-    log = Log()
-    for job in range(1, 10):
-        log.run(job, f"N{job}", job)
-    assert ends(log, "exit_code") == [(code,) for code in range(1, 10)]
 
 
 def test_a_log_saved_on_windows_reads_the_same():

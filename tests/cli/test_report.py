@@ -55,7 +55,7 @@ def test_each_node_has_its_state(tmp_path):
         [],
         [succeeded()],
         [exited(1, time=1, wall_s=0), exited(1, time=9e14, memory_mb=0.001, memory_used_mb=9e14)],
-        [exited(1, time=1, reruns=[1, {"wall_s": "x"}]), succeeded(time=4e9)],
+        [exited(1, time=1, reruns=[{}, {"wall_s": 5}]), succeeded(time=4e9)],
     ],
 )
 def test_sparse_or_odd_histories_still_give_a_page(lines):

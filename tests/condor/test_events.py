@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 from offline import event, exited, started, submitted
 
 from crabwrap import load_policy
-from crabwrap.attempt.gather import outcome_in_events
 from crabwrap.condor import events
+from crabwrap.condor.outcomes import outcome_of
 
 HELD = event(
     12,
@@ -41,7 +41,7 @@ def test_it_reads_what_htcondor_reads(tmp_path):
     hold = [theirs[8, 12][key] for key in ("HoldReasonCode", "HoldReasonSubCode", "HoldReason")]
     assert [b.hold_code, b.hold_subcode, b.hold_reason] == hold
     assert b.remove_reason == theirs[8, 9]["Reason"]
-    assert outcome_in_events("B", b, load_policy()).memory_used_mb == 300
+    assert outcome_of("B", b, load_policy()).memory_used_mb == 300
 
 
 def test_a_job_is_found_across_blocks_wherever_they_are_cut(tmp_path):
@@ -70,7 +70,7 @@ def test_a_damaged_or_cut_log_raises_nothing(tmp_path_factory, cut, place, noise
     ]
     jobs += [job for its in events.jobs_by_node(str(path), {"A", "B"}).values() for job in its[-1]]
     for job in jobs:
-        outcome = outcome_in_events("A", job, POLICY)
+        outcome = outcome_of("A", job, POLICY)
         assert outcome.exit_code in (None, 84) or noise
 
 

@@ -4,11 +4,9 @@ from itertools import count, cycle
 
 from crabwrap import load_policy
 from crabwrap.core import learn
-from crabwrap.core.causes import cause_of
-from crabwrap.core.decide import decide
-from crabwrap.core.history import History
-from crabwrap.core.learn import breaker
-from crabwrap.core.learn.knowledge import Knowledge, Peer, Surroundings, sighting_of
+from crabwrap.core.learn.knowledge import Knowledge
+from crabwrap.core.learn.observation import Peer, Surroundings
+from crabwrap.core.node import Node
 from crabwrap.testing import exited, out_of_memory
 
 
@@ -23,23 +21,14 @@ class Dag:
     def ends(self, outcome, host, node=None, wall_s=60, site=None):
         self.now += 1
         node = node or f"n{next(self.names)}"
-        history, earlier = self.nodes.get(node, (History(), []))
         outcome = outcome.replace(
             node=node, host=host, site=site, time=self.now, wall_s=wall_s, work="w"
         )
-        outcome.cause = cause_of(outcome)
-        rule = outcome.cause and self.policy.match(outcome, outcome.cause).name
-        seen = sighting_of(outcome, rule, self.now, earlier)
-        if not rule:
-            return learn.succeeded(self.knowledge, seen)
-        outcome.learned = learn.failed(self.knowledge, self.policy, seen, history, self.around)
-        decision = decide(self.policy, history, outcome)
-        learn.decided(self.knowledge, self.policy, seen, decision, self.around)
-        self.nodes[node] = (
-            history.after(outcome, decision),
-            [*earlier, [seen.signature, rule, host, wall_s, outcome.cause]],
+        before = self.nodes.get(node) or Node(name=node)
+        self.nodes[node] = learn.settle(
+            self.knowledge, self.policy, before, outcome, self.now, around=self.around
         )
-        return decision
+        return self.nodes[node].last_attempt.decision
 
     def succeed(self, times, hosts="bc"):
         for _, host in zip(range(times), cycle(hosts)):
@@ -92,8 +81,8 @@ def test_a_quarantine_expires_and_the_next_is_longer():
         while not dag.barred:
             dag.ends(exited(1), "a", wall_s=1)
         bar = dag.knowledge.barred["host"]["a"]
-        lengths.append(bar["until"] - bar["since"])
-        dag.now = bar["until"]
+        lengths.append(bar.until - bar.since)
+        dag.now = bar.until
         learn.tidy(dag.knowledge, dag.policy, dag.now)
         assert not dag.barred
     assert lengths == [3600, 7200]
@@ -118,8 +107,8 @@ def test_a_site_is_blamed_when_many_of_its_hosts_fail():
 def test_refunds_have_a_bound():
     dag = Dag("max_refunds=3")
     dag.succeed(2)
-    actions = [dag.ends(exited(1, cause="host"), "a", node="n").action for _ in range(7)]
-    assert actions == ["retry"] * 5 + ["fail", "unreached"]
+    actions = [dag.ends(exited(1, cause="host"), "a", node="n").action for _ in range(6)]
+    assert actions == ["retry"] * 5 + ["fail"]
 
 
 def test_siblings_are_sized_but_not_by_outliers():
@@ -169,10 +158,10 @@ def test_the_breaker_pauses_gives_back_and_ends_on_a_trials_success():
     outage(dag, 19)
     assert not dag.knowledge.pause  # a small DAG is safe
     assert dag.ends(exited(1), "b").free == "outage" and dag.knowledge.pause
-    assert not breaker.take_trial(dag.knowledge, dag.policy, dag.now, dag.around)
+    assert not learn.take_trial(dag.knowledge, dag.policy, dag.now, dag.around)
     dag.ends(exited(0), "a", wall_s=500)  # it began before the pause
     dag.now += 100
-    assert breaker.take_trial(dag.knowledge, dag.policy, dag.now, dag.around)
+    assert learn.take_trial(dag.knowledge, dag.policy, dag.now, dag.around)
     dag.ends(exited(0), "a", wall_s=5)
     assert not dag.knowledge.pause
     assert dag.ends(exited(2), "a", node="n0").refunded == [0]

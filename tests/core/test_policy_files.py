@@ -48,7 +48,11 @@ def test_extends_puts_own_rules_first_and_merges_tables():
     policy = load_policy(own, ["rule.other.max_retries=7", "limits.delay=1m"])
     names = [rule.name for rule in policy.rules]
     assert names[0] == "disk" and names.count("disk") == 1 and policy.rules[0].disk_factor == 1
-    assert [policy.limits[key] for key in ("memory", "runtime", "delay")] == [65536, 72 * 3600, 60]
+    assert [getattr(policy.limits, key) for key in ("memory", "runtime", "delay")] == [
+        65536,
+        72 * 3600,
+        60,
+    ]
     assert policy.rules[-1].max_retries == 7
 
 

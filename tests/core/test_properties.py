@@ -22,7 +22,7 @@ def decided(history, policy):
 def test_attempts_are_bounded(policy, cycle):
     history = (cycle * 150)[:150]
     own = max(outcome.own_retries or 0 for outcome in cycle)
-    free = MOST_BLAMELESS + policy.max_refunds + policy.checkpoints["max_continuations"]
+    free = MOST_BLAMELESS + policy.max_refunds + policy.checkpoints.max_continuations
     retries = [decision for decision in replay(history, policy) if decision.action == "retry"]
     assert len([d for d in retries if not d.free]) <= max(policy.max_retries, own)
     assert len(retries) <= max(policy.max_retries, own) + free < 150
@@ -52,7 +52,7 @@ def test_a_request_never_shrinks_nor_grows_past_its_limit(policy, history):
         for outcome, decision in decided(history, policy):
             request, amount = getattr(outcome, field) or 0, getattr(decision, field) or 0
             asked = max(asked, request)
-            assert max(request, grown) <= amount <= max(asked, policy.limits[resource])
+            assert max(request, grown) <= amount <= max(asked, getattr(policy.limits, resource))
             grown = amount if resource in decision.grown else grown
 
 

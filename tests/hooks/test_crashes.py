@@ -80,7 +80,7 @@ def test_a_damaged_file_is_set_aside_and_reported(project, damage):
     dag = Offline(project.path)
     assert dag.pre() == 0
     job = dag.run_job(1)
-    for name in ("nodes/A.json", "learned.json", "learned.inc", "policy.json"):
+    for name in ("nodes/A.json", "learned.json", "learned.macros", "policy.json"):
         (dag.state / name).write_text(damage)
     assert dag.post(job, 1) == 1 and dag.attempt(0) == 0
     assert next(dag.state.glob("damaged/A.json.*")).read_text() == damage
@@ -118,7 +118,7 @@ def test_twenty_hooks_at_once_lose_nothing_that_was_learned(tmp_path):
         codes = threads.map(lambda argv: run(argv, cwd=tmp_path, env=env).returncode, posts)
     assert list(codes) == [0, 1] * 10
     place = load_knowledge(Folder(dag.state)).places["host"]["wn-a"]
-    assert (place["runs"], place["failures"]) == (20, 10)
+    assert (place.runs, place.failures) == (20, 10)
 
 
 class Hooks(RuleBasedStateMachine):

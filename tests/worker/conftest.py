@@ -70,8 +70,6 @@ class Node:
             token=token,
             directory=str(self.folder),
             enforce=self.held,
-            since=0,
-            site_attribute="GLIDEIN_Site",
         )
 
     def start(self, script, *arguments, ad="", machine="", env=None, files=None, proc=0, **popen):

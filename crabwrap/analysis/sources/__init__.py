@@ -14,9 +14,8 @@ import click
 
 from crabwrap.analysis.sources import json_text
 from crabwrap.analysis.sources.entry import EVENT_START, Entry, Reading
-from crabwrap.core.decision import Decision
 from crabwrap.core.errors import CrabwrapError
-from crabwrap.core.outcome import Outcome
+from crabwrap.core.node import Attempt
 from crabwrap.core.policy import Policy
 from crabwrap.loading.cache import policy_in_force
 from crabwrap.loading.policy_file import load_policy
@@ -86,10 +85,12 @@ def _sources_of(name: str, warn: Callable[[str], None]) -> list[Source]:
 
 def _state(folder: Folder, reading: Reading) -> Iterator[Entry]:
     damaged: list[str] = []
-    for state in all_nodes(folder, damaged):
-        for entry, line in zip(state.history, state.lines()):
-            is_attempt = isinstance(line, Outcome)
-            yield "", line, Decision.restore(entry["decision"]) if is_attempt else None
+    for node in all_nodes(folder, damaged):
+        for entry in node.entries:
+            if isinstance(entry, Attempt):
+                yield "", entry.outcome, entry.decision
+            else:
+                yield "", entry.resubmit, None
     for path in damaged:
         reading.warn(f"{path} is damaged, so its node is left out.")
 
@@ -115,7 +116,7 @@ def _by_content(file: IO[str], reading: Reading) -> Iterator[Entry]:
         is_spread = start[0] == "[" or start.partition("\n")[0].strip() == "{"
         return (json_text.read_spread if is_spread else json_text.read_lines)(lines, reading)
 
-    # These import htcondor2 and classad2, which take a while.
+    # These import classad2, which takes a while.
     from crabwrap.analysis.sources import event_log, job_ads
 
     if start[0] in "{<" and has_events:

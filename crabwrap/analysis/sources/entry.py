@@ -24,11 +24,5 @@ class Reading:
     warn: Callable[[str], None]
     policy: Policy  # for its [pool] table
 
-    @property
-    def site_attributes(self) -> list[str]:
-        """The machine attributes that may name the site, the likeliest first."""
-        usual = ["GLIDEIN_Site", "GLIDEIN_CMSSite", "GLIDEIN_ResourceName"]
-        return list(dict.fromkeys([self.policy.pool["site_attribute"], *usual]))
-
     def error(self, line: int, message: object) -> CrabwrapError:
         return CrabwrapError(f"{self.label}: line {line}: {message}")

@@ -9,26 +9,23 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 from crabwrap.analysis.sources.entry import Entry, Reading
 from crabwrap.analysis.sources.jobs import (
-    PEOPLES_HOLDS,
-    speaks_for_node,
+    is_held_for_a_failure,
+    recorded_outcome,
     with_resubmits,
 )
-from crabwrap.attempt.gather import outcome_in_events
 from crabwrap.condor import events
 from crabwrap.condor.events import Job
-from crabwrap.core.causes import cause_of
+from crabwrap.core.causes import cause_of, speaks_for_node
 from crabwrap.core.outcome import Outcome
 
-_IMAGE_SIZE = 6
 _NOOP = 0  # the cluster of every node that has no job
 
 
 @dataclass
-class _Job:
+class _Followed:
     run: Job
     memory_used: float | None = None
     ends: list[tuple[int, Outcome]] = field(default_factory=list)  # with their events' numbers
@@ -37,45 +34,43 @@ class _Job:
 
 @dataclass
 class _Cluster:
-    jobs: dict[int, _Job] = field(default_factory=dict)
+    jobs: dict[int, _Followed] = field(default_factory=dict)
     post_code: int | None = None
 
 
 class Fold:
     def __init__(self, reading: Reading) -> None:
         self._policy = reading.policy
-        self._sites = [name.lower() for name in reading.site_attributes]
         self._open: dict[int, _Cluster] = {}
         self._done: list[tuple[int, Outcome]] = []
         self._count = 0
 
-    def take(self, parsed: Any, text: str) -> None:
-        """One event, as htcondor2 read it and as text."""
-        event = events.parse_event(text.removesuffix("...\n").encode())
+    def take(self, event: events.Event | None) -> None:
         if not event or event.cluster <= _NOOP or event.proc < 0:
             return
         self._count += 1
         cluster = self._open.setdefault(event.cluster, _Cluster())
         if event.kind == events.POST_ENDED:
-            signal = parsed.get("TerminatedBySignal")
-            cluster.post_code = -signal if signal else parsed.get("ReturnValue")
-            self._close(event.cluster, parsed.get("DAGNodeName"))
+            code, signal = event.termination
+            cluster.post_code = -signal if signal else code
+            self._close(event.cluster, event.node)
             return
         if event.kind == events.SUBMIT and event.proc in cluster.jobs:
             self._close(event.cluster)  # the log of another schedd, or of a new one, follows
             cluster = self._open[event.cluster] = _Cluster()
         if event.proc not in cluster.jobs:
-            cluster.jobs[event.proc] = _Job(Job(cluster=event.cluster, proc=event.proc))
+            cluster.jobs[event.proc] = _Followed(Job(cluster=event.cluster, proc=event.proc))
         job = cluster.jobs[event.proc]
-        if event.kind == _IMAGE_SIZE:
-            job.memory_used = parsed.get("MemoryUsage", job.memory_used)
+        if event.kind == events.IMAGE_SIZE:
+            used = re.search(r"([0-9]{1,15}) +- +MemoryUsage", "\n".join(event.lines))
+            job.memory_used = int(used[1]) if used else job.memory_used
         elif not job.run.is_over:
-            self._advance(job, event, parsed)
+            self._advance(job, event)
 
-    def _advance(self, job: _Job, event: events.Event, parsed: Any) -> None:
+    def _advance(self, job: _Followed, event: events.Event) -> None:
         run = job.run
         requeued = event.kind == events.EXECUTE and (run.exit_code or run.signal)
-        released = event.kind == events.RELEASED and _is_held(run)
+        released = event.kind == events.RELEASED and is_held_for_a_failure(run)
         if (requeued or released) and not run.notes:
             job.ends.append((job.last_event, self._outcome(job)))
             run = job.run = Job(cluster=run.cluster, proc=run.proc, node=run.node)
@@ -83,23 +78,19 @@ class Fold:
         job.last_event = self._count
         run.take(event)
         if event.kind == events.EXECUTE and not run.host:
-            address = parsed.get("ExecuteHost", "")  # all that older logs have
+            address = event.title.partition("host: ")[2]  # all that older logs have
             named = re.search(r"alias=([^&>]+)", address) or re.match(r"<(.+?):[0-9]+[?>]", address)
             run.host = named[1] if named else None
 
-    def _outcome(self, job: _Job) -> Outcome:
-        run = job.run
-        site = next((run.slot[name] for name in self._sites if name in run.slot), None)
-        run = run.replace(slot={**run.slot, self._sites[0]: site} if site else run.slot)
+    def _outcome(self, job: _Followed) -> Outcome:
+        run = job.run.replace()
         if not run.notes:  # which hold a wrapped job's requests
             # A slot is rounded up from the request, and an expression can outgrow the slot.
             run.usage = {
                 name: (used, asked, min(filter(None, (asked, allocated)), default=None))
                 for name, (used, asked, allocated) in run.usage.items()
             }
-        if run.hold_code in PEOPLES_HOLDS:
-            run.hold_code = run.hold_subcode = run.hold_reason = None
-        outcome = outcome_in_events(run.node or f"{run.cluster}.{run.proc}", run, self._policy)
+        outcome = recorded_outcome(run, self._policy)
         outcome.time = outcome.time or run.stopped
         outcome.memory_used_mb = outcome.memory_used_mb or job.memory_used or None
         # A job whose input never arrived has its host only in the text.
@@ -110,7 +101,7 @@ class Fold:
     def _close(self, number: int, node: str | None = None) -> None:
         cluster = self._open.pop(number)
         jobs = list(cluster.jobs.values())
-        over = [job for job in jobs if job.run.is_over or _is_held(job.run)]
+        over = [job for job in jobs if job.run.is_over or is_held_for_a_failure(job.run)]
         for job in over:
             job.ends.append((job.last_event, self._outcome(job)))
         node = node or next((job.run.node for job in jobs if job.run.node), None)
@@ -132,11 +123,7 @@ class Fold:
         return with_resubmits(("", None, outcome) for _, outcome in self._done)
 
 
-def _is_held(run: Job) -> bool:
-    return run.status == "held" and run.hold_code not in PEOPLES_HOLDS
-
-
-def _as_one(over: list[_Job], complete: bool) -> list[tuple[int, Outcome]]:
+def _as_one(over: list[_Followed], complete: bool) -> list[tuple[int, Outcome]]:
     """A node of several jobs has not succeeded until they all have."""
     ends = sorted((job.ends[-1] for job in over), key=lambda end: end[0])
     if not ends:

@@ -1,58 +1,50 @@
-"""Outcomes from an HTCondor event log, which htcondor2 reads."""
+"""Outcomes from an HTCondor event log."""
 
 from __future__ import annotations
 
 import os
 import tempfile
 from collections.abc import Iterator
-from itertools import islice
-from typing import Any
 
 from crabwrap.analysis.sources.entry import EVENT_START, Entry, Reading
 from crabwrap.analysis.sources.event_fold import Fold
+from crabwrap.condor.events import POST_ENDED, TERMINATED, parse_event
 
-# Reading a file needs no configuration, and htcondor2 complains where it finds none.
-_config = os.environ.get("CONDOR_CONFIG")
-os.environ["CONDOR_CONFIG"] = _config or "ONLY_ENV"
-import htcondor2  # noqa: E402
-
-if _config is None:
-    del os.environ["CONDOR_CONFIG"]
-
-MOST_DAMAGED = 10  # htcondor2 waits a second at each, in case it is still being written
+MOST_DAMAGED = 10  # with more, it is hardly the log as HTCondor wrote it
 _LONGEST_EVENT = 10_000  # lines
-_BATCH = 1000
 
 
 def read_text(lines: Iterator[str], reading: Reading) -> Iterator[Entry]:
-    """htcondor2 gets a copy of the whole events: it would stop, in silence, at anything else."""
     fold, damage = Fold(reading), _Damage(reading)
-    events = _whole_events(lines, damage)
-    with tempfile.TemporaryDirectory(prefix="crabwrap-") as folder:
-        batch = list(islice(events, _BATCH))
-        while batch:
-            done = 0
-            try:
-                for event in _parsed([text for _, text in batch], f"{folder}/log"):
-                    # The text too, because htcondor2 drops an evicted job's usage.
-                    fold.take(event, batch[done][1])
-                    done += 1
-            except (htcondor2.HTCondorException, ValueError):
-                pass
-            if done < len(batch):
-                damage.note(batch[done][0])
-            batch = batch[done + 1 :] or list(islice(events, _BATCH))
+    for number, text in _whole_events(lines, damage):
+        event = parse_event(text.encode())
+        is_ending = event and event.kind in (TERMINATED, POST_ENDED)
+        if not event or event.time is None or (is_ending and event.termination == (None, None)):
+            damage.note(number)
+        else:
+            fold.take(event)
     return fold.entries()
 
 
 def read_structured(lines: Iterator[str], reading: Reading) -> Iterator[Entry]:
-    """A log in XML or JSON."""
+    """A log in XML or JSON. htcondor2 reads those, and words each event as a text log would."""
+    # Reading a file needs no configuration, and htcondor2 complains where it finds none.
+    config = os.environ.get("CONDOR_CONFIG")
+    os.environ["CONDOR_CONFIG"] = config or "ONLY_ENV"
+    import htcondor2
+
+    if config is None:
+        del os.environ["CONDOR_CONFIG"]
+
     fold, count = Fold(reading), 0
-    with tempfile.TemporaryDirectory(prefix="crabwrap-") as folder:
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8", prefix="crabwrap-") as copy:
+        copy.writelines(_closed(lines))
+        copy.flush()
         try:
-            for event in _parsed(_closed(lines), f"{folder}/log"):
-                fold.take(event, str(event))
-                count += 1
+            with htcondor2.JobEventLog(copy.name) as log:
+                for event in log.events(stop_after=0):
+                    fold.take(parse_event(str(event).removesuffix("...\n").encode()))
+                    count += 1
         except (htcondor2.HTCondorException, ValueError):
             reading.warn(f"{reading.label}: event {count + 1} cannot be read, so it ends there.")
     return fold.entries()
@@ -66,13 +58,6 @@ def _closed(lines: Iterator[str]) -> Iterator[str]:
         if line.rstrip().endswith(("</c>", "}")) and not line[0].isspace():
             yield from event
             event = []
-
-
-def _parsed(texts: Iterator[str] | list[str], path: str) -> Iterator[Any]:
-    with open(path, "w", encoding="utf-8") as file:
-        file.writelines(texts)
-    with htcondor2.JobEventLog(path) as log:
-        yield from log.events(stop_after=0)
 
 
 class _Damage:
@@ -101,7 +86,7 @@ def _whole_events(lines: Iterator[str], damage: _Damage) -> Iterator[tuple[int, 
             start, event = number, [line]
         elif line == "..." and event:
             if EVENT_START.match(event[0]) and len(event) < _LONGEST_EVENT:
-                yield start, "\n".join([*event, "...\n"]).replace("\0", "\ufffd")
+                yield start, "\n".join(event).replace("\0", "\ufffd")
             else:
                 damage.note(start)
             event = []

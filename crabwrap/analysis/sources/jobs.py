@@ -2,24 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from crabwrap.analysis.sources.entry import Entry
+from crabwrap.condor.events import Job
+from crabwrap.condor.outcomes import outcome_of
 from crabwrap.core.causes import cause_of
 from crabwrap.core.outcome import Outcome, Resubmit
+from crabwrap.core.policy import Policy
 
 PEOPLES_HOLDS = (1, 15, 16)  # no failures: a person's, and spooling
+# Where a job that ran without us may have its site, if not in the policy's attribute.
+USUAL_SITES = ("GLIDEIN_Site", "GLIDEIN_CMSSite", "GLIDEIN_ResourceName")
 
 
-def speaks_for_node(siblings: Sequence[Outcome]) -> Outcome:
-    """Of a node's jobs in the order of their ends: the first real failure, else the last."""
-    failed = [
-        job
-        for job in siblings
-        if job.exit_code != 0 or job.hold_code is not None or job.remove_reason is not None
-    ]
-    real = [job for job in failed if not (job.remove_reason or "").startswith("Node Error:")]
-    return (real or failed or siblings[-1:])[0]
+def is_held_for_a_failure(job: Job) -> bool:
+    return job.status == "held" and job.hold_code not in (None, *PEOPLES_HOLDS)
+
+
+def recorded_outcome(job: Job, policy: Policy) -> Outcome:
+    """A job of no DAG is a node of its own, named by its id."""
+    if job.hold_code in (None, *PEOPLES_HOLDS):
+        job = job.replace(hold_code=None, hold_subcode=None, hold_reason=None)
+    return outcome_of(job.node or f"{job.cluster}.{job.proc}", job, policy, USUAL_SITES)
 
 
 def with_resubmits(attempts: Iterable[tuple[str, object, Outcome]]) -> Iterator[Entry]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from crabwrap.analysis.sources.entry import Entry, Reading
 from crabwrap.core.errors import CrabwrapError
-from crabwrap.core.outcome import read_line
+from crabwrap.core.lines import read_line
 
 LONGEST = 16 * 1024**2  # characters in one line, or one object
 _BATCH = 256 * 1024

@@ -20,5 +20,3 @@ class RunnerJob(Record):
     token: str  # unique to this attempt
     directory: str  # the node's directory
     enforce: Sequence[str] = ()  # the resources that this DAG has had a hold for
-    since: float  # when PRE prepared the attempt
-    site_attribute: str

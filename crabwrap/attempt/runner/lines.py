@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
     from crabwrap.attempt.runner.job import RunnerJob
     from crabwrap.condor.submit import Description
+    from crabwrap.core.policy import Policy
 
 _INPUTS = ("transfer_input_files", "TransferInputFiles")
 _OUTPUTS = ("transfer_output_files", "TransferOutputFiles")
@@ -44,6 +45,10 @@ def obstacle(description: Description) -> str | None:
             return "it runs in a container without should_transfer_files = YES"
         if executable.startswith("/") and not description.value("transfer_executable"):
             return "its executable may be the container's own: set transfer_executable"
+    return _overriding_key(description)
+
+
+def _overriding_key(description: Description) -> str | None:
     for key in ("output_destination", "output_directory"):
         if description.value(key):
             return f"{key} would send the job report away"
@@ -72,11 +77,11 @@ def submit_lines(job: RunnerJob) -> list[str]:
         "transfer_executable = true",
         f'MY.CrabwrapPayload = "{payload}"',
         f"MY.CrabwrapPayloadSent = {str(is_sent).lower()}",
-        f"MY.CrabwrapCheckpoints = {str(job.policy.checkpoints['enabled']).lower()}",
+        f"MY.CrabwrapCheckpoints = {str(job.policy.checkpoints.enabled).lower()}",
         f'MY.CrabwrapReturn = "{work.bundle("$(Cluster)", "$(Process)")}"',
         f'MY.CrabwrapRunner = "{json.dumps(_asked(job, work)).encode().hex()}"',
     ]
-    report = job.policy.report["path"]
+    report = job.policy.report.path
     if report and not re.search(r'["\\]', report):
         lines.append(f'MY.CrabwrapOwnReport = "{report}"')
     if (description.value(*_TRANSFER) or "").lower() not in ("no", "false"):
@@ -134,22 +139,30 @@ def _transfers(description: Description, work: Work, payload: str | None) -> Ite
     yield f'MY.FailureFiles = "{",".join(filter(None, failure_files))}"'
 
 
+def runner_settings(policy: Policy, token: str) -> dict[str, Any]:
+    """The policy's share of the worker's `Settings`, for a job and for `crabwrap run` alike."""
+    return {
+        "attempt": token,
+        "grace": policy.runner.grace,
+        "margin": policy.runner.margin,
+        "silence": policy.runner.silence,
+        "probes": policy.runner.probes,
+        "probes_after_failure": policy.runner.probes_after_failure,
+        "probe_options": dict(policy.probes),
+        "keep": policy.checkpoints.keep,
+        "local_checkpoints": policy.checkpoints.local_directory,
+    }
+
+
 def _asked(job: RunnerJob, work: Work) -> dict[str, Any]:
     """What crabwrap/worker/ads.py reads."""
-    policy, runner = job.policy, job.policy.runner
-    kept = ("grace", "margin", "silence", "probes", "probes_after_failure")
+    policy = job.policy
     return {
-        "settings": {
-            **{name: runner[name] for name in kept},
-            "attempt": job.token,
-            "probe_options": dict(policy.probes),
-            "keep": policy.checkpoints["keep"],
-            "local_checkpoints": policy.checkpoints["local_directory"],
-        },
+        "settings": runner_settings(policy, job.token),
         "checkpoints": work.store.root if work.store else None,
         "shared": bool(work.store and work.store.shared),
-        "forced": list(runner["enforce"]),
+        "forced": list(policy.runner.enforce),
         "held": list(job.enforce),
         "runtimes": {request.attribute: request.unit for request in runtime_requests(policy)},
-        "site_attribute": job.site_attribute,
+        "site_attribute": policy.pool.site_attribute,
     }

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import os
 
-from crabwrap.core.causes import cause_of
+from crabwrap.core.causes import CAUSES, OUTPUT_HOLD, cause_of
 from crabwrap.core.text import digest, some
 from crabwrap.store.checkpoints import CheckpointStore
 from crabwrap.worker import bundle
@@ -24,8 +24,7 @@ if TYPE_CHECKING:
     from crabwrap.condor.events import Job
     from crabwrap.core.outcome import Outcome
 
-_CAUSES = ("host", "hang", "memory", "disk", "runtime")
-_OUTPUT_HOLD = 12
+_CAUSES = [cause for cause, traits in CAUSES.items() if traits.from_runner]
 _LARGEST_ACCOUNT = 8 * bundle.LARGEST_REPORT
 _ATTEMPTS_KEPT = 5
 
@@ -43,9 +42,9 @@ class Work:
         job = self._job
         os.makedirs(self.folder, exist_ok=True)
         self._tidy()
-        if not job.policy.checkpoints["enabled"]:
+        if not job.policy.checkpoints.enabled:
             return
-        directory = job.policy.checkpoints["directory"]
+        directory = job.policy.checkpoints.directory
         if directory:
             directory = os.path.abspath(os.path.join(job.directory, os.path.expanduser(directory)))
             # A name of its own keeps apart two DAGs with like nodes, and a run from a `-force`.
@@ -106,7 +105,7 @@ def read_back(
     if account is None:
         report, trouble = _report_in(returned)
         told = _with_report(outcome, report)
-        if cause_of(told, job.policy.report["required"]) is None:
+        if cause_of(told, job.policy.report.required) is None:
             # The small bundle stays, for a POST that runs again.
             notes = _checkpoint_notes(report)
             findings = {**told.findings, "checkpoints": notes} if notes else told.findings
@@ -115,7 +114,7 @@ def read_back(
         write_object(f"{evidence}/account.json", account)
     report = _table(account, "report")
     store.forget(ended.proc, _listed(account, "damaged"))
-    store.prune(ended.proc, job.policy.checkpoints["keep"])
+    store.prune(ended.proc, job.policy.checkpoints.keep)
     remove(f"{evidence}/checkpoints")
     remove(returned)
 
@@ -212,12 +211,11 @@ def _checkpoint_notes(report: dict[str, Any]) -> list[str]:
 def _with_report(outcome: Outcome, report: dict[str, Any]) -> Outcome:
     """A report can add to a failure, and never takes one away."""
     facts = _table(report, "runner")
-    held_for_output = outcome.hold_code == _OUTPUT_HOLD
+    held_for_output = outcome.hold_code == OUTPUT_HOLD
     ran_to_its_end = outcome.hold_code is None and outcome.remove_reason is None
     if not facts or not (ran_to_its_end or held_for_output):
         return outcome  # a report, if any, is of an earlier run of this job
     changes: dict[str, Any] = {}
-    findings = dict(outcome.findings)
     for field, name in (("memory_used_mb", "memory_peak_mb"), ("disk_used_mb", "disk_peak_mb")):
         peak = facts.get(name)
         if isinstance(peak, (int, float)) and 0 < peak < 1e12:
@@ -235,6 +233,11 @@ def _with_report(outcome: Outcome, report: dict[str, Any]) -> Outcome:
     log = "\n".join(tail[-8192:].rstrip("\n") for tail in tails if tail and isinstance(tail, str))
     if log and not outcome.log and report.get("exitCode"):
         changes.update(log=log, log_note=None)
+    return outcome.replace(findings={**outcome.findings, **_findings_in(facts)}, **changes)
+
+
+def _findings_in(facts: dict[str, Any]) -> dict[str, str]:
+    findings = {}
     missing = _listed(facts, "missing_outputs")
     if missing:
         findings["missing_outputs"] = f"never written: {some(missing, 5)}"
@@ -245,7 +248,7 @@ def _with_report(outcome: Outcome, report: dict[str, Any]) -> Outcome:
     survivors = facts.get("survivors")
     if survivors and type(survivors) is int:
         findings["survivors"] = f"{survivors} of its processes outlived SIGKILL"
-    return outcome.replace(findings=findings, **changes)
+    return findings
 
 
 def _table(parent: dict[str, Any], key: str) -> dict[str, Any]:

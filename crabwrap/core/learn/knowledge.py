@@ -1,63 +1,136 @@
-"""The learned state, and what it is fed. Every table has a bound, whatever the DAG's size."""
+"""What a DAG has learned. Every table has a bound, whatever the DAG's size.
+
+store/learned.py checks a stored copy against these annotations, so keep them to plain forms.
+"""
 
 from __future__ import annotations
 
-import re
-
-from crabwrap.core.causes import OUT_OF, RESOURCES, is_blameless
 from crabwrap.core.record import Record
-from crabwrap.core.text import digest
-from crabwrap.core.wording import error_line, missing_file
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping, Sequence
-    from typing import Any
+    from collections.abc import Sequence
+    from typing import TypeVar
 
-    from crabwrap.core.outcome import Outcome
+    Row = TypeVar("Row")
 
-    Row = dict[str, Any]
+LEVELS = ("host", "site")  # the two sizes of a place
 
-# Failures that a host, or an outage, can be to blame for.
-_BLAMEABLE = ("host", "hang", "input", "output", "held", "script", "no-report", "signal", "exit")
-_VARYING = r"""'[^']*'|"[^"]*"|\S*[/@\d]\S*|\w+\.\w[\w.]*"""
+
+class Mark(Record):
+    """A failure that counts against a place. A success's mark is only its `work`, as text."""
+
+    work: str
+    signature: str
+    node: str  # a digest of its name
+    host: str
+    wall_s: float
+    time: float
+
+
+class Place(Record):
+    """The record of a host or a site."""
+
+    site: str | None = None
+    runs: int = 0
+    failures: int = 0
+    strikes: int = 0  # its recent quarantines, each of which doubles the next
+    marks: list[str | Mark] = []  # for its last few attempts
+
+
+class Bar(Record):
+    """A quarantine, or with no end a person's ban."""
+
+    why: str
+    since: float
+    until: float | None = None
+    witnesses: list[str] = []  # the nodes that failed there, as in `Mark`
+    signature: str | None = None  # of their failure
+
+
+class Fit(Record):
+    """How one request has suited the nodes of one kind."""
+
+    fitted: int = 0
+    short: int = 0
+    needs: list[float] = []  # what the latest that ran short were given next
+
+
+class Prospects(Record):
+    """Whether retries have helped against one sort of failure."""
+
+    text: str
+    exhausted: int = 0  # nodes that spent all their retries on it
+    recovered: int = 0
+    cut: int = 0  # attempts that got fewer retries because of that
+    scouts: list[str] = []
+    spared: str | None = None  # a node that keeps its retries, in case the fault is mended
+
+
+class Result(Record):
+    """A node's success, or its first failure, as the breaker counts it."""
+
+    failed: bool
+    host: str | None
+    site: str | None
+    wall_s: float
+    time: float
+
+
+class Pause(Record):
+    since: float
+    began: float  # the outage, which it took a while to notice
+    lasted: float  # how long its failing jobs typically ran
+    next_trial: float
+    why: str
+
+
+class Outage(Record):
+    began: float
+    ended: float
+
+
+class Folded(Record):
+    """The start of the journal of successes that has been taken in."""
+
+    length: int
+    digest: str
 
 
 class Knowledge(Record):
-    places: dict[str, dict[str, Row]]  # by kind (host, site) and name: see quarantine.py
-    barred: dict[str, dict[str, Row]]  # the quarantines and bans, likewise
-    works: dict[str, Row]  # by submit description: see sizing.py
-    sizes: dict[str, dict[str, float]]  # what each description's nodes now start with
-    failures: dict[str, Row]  # by rule and signature: see hopeless.py
-    recent: list[list[Any]]  # the latest nodes' results: see breaker.py
-    storm: int = 0
-    storm_excused: float = 0  # up to this size, by the jobs that were running well
-    pause: Row | None = None
-    outage: list[float] | None = None  # the last one's start and end
-    breaker_spent: bool = False
+    places: dict[str, dict[str, Place]]  # by level and name
+    barred: dict[str, dict[str, Bar]]  # likewise
+    works: dict[str, dict[str, Fit]] = {}  # by kind and resource
+    sizes: dict[str, dict[str, float]] = {}  # likewise: what the kind's nodes now start with
+    failures: dict[str, Prospects] = {}  # by rule and signature
+    recent: list[Result] = []
+    failures_in_a_row: int = 0  # counted while the breaker's sample stays mostly failures
+    failures_excused: float = 0  # up to this count, the jobs that were running well outweigh them
+    pause: Pause | None = None
+    outage: Outage | None = None  # the last one
+    breaker_spent: bool = False  # a pause ran to its limit, so there is no other until a resubmit
     last_success: float = 0
     head_start: float | None = None  # until when the jobs behind the first wave wait
     held_for: Sequence[str] = ()  # the resources that this pool is known to enforce
-    folded: Sequence[Any] = (0, "")  # the length and digest of the journal that this includes
+    folded: Folded = Folded(length=0, digest="")
 
     @classmethod
     def blank(cls) -> Knowledge:
-        return cls(
-            places={"host": {}, "site": {}},
-            barred={"host": {}, "site": {}},
-            works={},
-            sizes={},
-            failures={},
-            recent=[],
-        )
+        return cls(places={level: {} for level in LEVELS}, barred={level: {} for level in LEVELS})
 
     def is_barred(self, host: str | None, site: str | None) -> bool:
         return host in self.barred["host"] or site in self.barred["site"]
 
     def healthy_hosts(self) -> list[tuple[str, str | None]]:
         """Those that the DAG has seen, with their sites."""
-        seen = ((host, place["site"]) for host, place in self.places["host"].items())
+        seen = ((host, place.site) for host, place in self.places["host"].items())
         return [(host, site) for host, site in seen if not self.is_barred(host, site)]
+
+    def bans(self) -> dict[str, dict[str, Bar]]:
+        return {
+            level: {name: bar for name, bar in bars.items() if not bar.until}
+            for level, bars in self.barred.items()
+        }
 
 
 def touch(table: dict[str, Row], key: str, blank: Row, most: int) -> Row:
@@ -68,96 +141,5 @@ def touch(table: dict[str, Row], key: str, blank: Row, most: int) -> Row:
     return row
 
 
-class Sighting(Record):
-    """An attempt, as far as the DAG can learn from it."""
-
-    node: str
-    time: float
-    wall_s: float = 0
-    host: str | None = None
-    site: str | None = None
-    work: str = ""
-    cause: str | None = None
-    rule: str | None = None
-    signature: str = ""
-    text: str = ""
-    blameable: bool = False
-    held: bool = False
-    proof: Sequence[str] = ()  # hosts that a probe found bad
-    requests: Mapping[str, float] = {}
-    reruns: Sequence[Sequence[Any]] = ()  # host, site and seconds of its failed runs in the queue
-    # The node's earlier failures since its last resubmit: signature, rule, host, wall_s, cause.
-    earlier: Sequence[Sequence[Any]] = ()
-
-
-class Peer(Record):
-    """A job in the event log that POST has not judged yet."""
-
-    host: str
-    site: str | None = None
-    work: str | None = None
-    started: float
-    wall_s: float  # so far
-    failed: bool | None = None  # None while it runs
-
-
-class Surroundings(Record):
-    """Evidence that costs something, and so is asked for only on suspicion."""
-
-    peers: Callable[[], Sequence[Peer]]
-    has_other_host: Callable[[Sequence[str], Sequence[str]], bool]  # than these hosts and sites
-    # How many jobs have run for so many seconds. In a large DAG, `peers` has only the youngest.
-    outlasting: Callable[[float], int]
-
-
-def doing_well(peer: Peer, failure_s: float, margin: float = 1.25) -> bool:
-    """Whether a job succeeded, or has outlasted the failures. Event times are whole seconds."""
-    return peer.failed is False or (peer.failed is None and peer.wall_s >= failure_s * margin + 1)
-
-
 def median(values: Sequence[float]) -> float:
     return sorted(values)[len(values) // 2]
-
-
-def sighting_of(
-    outcome: Outcome, rule: str | None, now: float, earlier: Sequence[Sequence[Any]]
-) -> Sighting:
-    """The outcome must have its cause, which is None for a success."""
-    guilty = outcome.findings.get("guilty_hosts")
-    seen = Sighting(
-        node=outcome.node,
-        time=outcome.time or now,
-        wall_s=outcome.wall_s or 0,
-        host=outcome.host,
-        site=outcome.site,
-        work=outcome.work or "",
-        earlier=earlier,
-    )
-    if outcome.reruns:
-        failed = [run for run in outcome.reruns if run.get("host") and run.get("failed")]
-        seen.reruns = [(run["host"], run.get("site"), run.get("wall_s") or 0) for run in failed]
-    if outcome.cause is None:
-        return seen
-    if guilty and isinstance(guilty, list) and outcome.host not in guilty:
-        seen.host, seen.site = str(guilty[0]), None  # a distributed job names its own culprit
-    line = error_line(outcome)
-    code = outcome.code or outcome.signal or outcome.hold_code or outcome.post_code
-    general = re.sub(rf"(?<!\w){re.escape(outcome.node)}(?!\w)|{_VARYING}", "#", line)
-    seen.cause, seen.rule, seen.held = outcome.cause, rule, outcome.hold_code is not None
-    seen.signature = digest(f"{outcome.cause} {code} {general}")
-    seen.text = f"{outcome.cause}{f' {code}' if code else ''}{f': {line}' if line else ''}"
-    seen.blameable = bool(
-        seen.host
-        and outcome.cause in _BLAMEABLE
-        and outcome.hold_code != 1
-        and not missing_file(outcome)
-        and not is_blameless(outcome, outcome.cause)
-    )
-    if outcome.cause == "host" and seen.host:
-        seen.proof, seen.text = [seen.host], outcome.message or line or "a probe failed"
-    seen.requests = {r: getattr(outcome, f) for r, f, _ in RESOURCES if getattr(outcome, f)}
-    return seen
-
-
-def ran_short_before(seen: Sighting) -> bool:
-    return any(cause in OUT_OF for *_, cause in seen.earlier)

@@ -102,6 +102,8 @@ def fork(work: Callable[[], str]) -> Child:
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
             os.dup2(end, 1)  # so that a stuck child does not hold the job's own output open
             os.dup2(end, 2)
+            os.closerange(3, end)  # nor any lock of its parent's
+            os.closerange(end + 1, 1024)
             os.write(end, work().encode("utf-8", "replace"))
             os._exit(0)
         finally:

@@ -1,0 +1,47 @@
+"""The health of the hosts and sites that a DAG has used."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from crabwrap.core import learn
+from crabwrap.core.learn.knowledge import Knowledge, Place
+from crabwrap.loading.cache import policy_in_force
+from crabwrap.store.learned import load_knowledge
+from crabwrap.store.paths import Paths
+
+
+@dataclass
+class Health:
+    name: str
+    site: str | None
+    runs: int = 0
+    failures: int = 0
+    state: Literal["healthy", "quarantined", "banned"] = "healthy"
+    until: float | None = None
+    reason: str | None = None
+
+
+def knowledge_of(paths: Paths) -> Knowledge:
+    """As it stands now. This writes nothing."""
+    known = load_knowledge(paths.folder, mend=False)
+    learn.tidy(known, policy_in_force(paths.folder, keep=False)[0], time.time())
+    return known
+
+
+def health_of(family: Sequence[Knowledge], level: str) -> list[Health]:
+    """Summed over a DAG and its sub-DAGs, with the worst first."""
+    rows: dict[str, Health] = {}
+    for known in family:
+        for name in {**known.places[level], **known.barred[level]}:
+            place, bar = known.places[level].get(name, Place()), known.barred[level].get(name)
+            row = rows.setdefault(name, Health(name, place.site))
+            row.runs += place.runs
+            row.failures += place.failures
+            if bar:
+                row.state = "quarantined" if bar.until else "banned"
+                row.until, row.reason = bar.until, bar.why
+    return sorted(rows.values(), key=lambda row: (row.state == "healthy", -row.failures, row.name))

@@ -1,0 +1,128 @@
+"""What a rule changes for the next attempt: its requests, its place and its start.
+
+An effect has its keys in `Effects`, a field in `Decision`, and a function in `_EFFECTS` that sets
+the field and says so. condor/additions.py turns the field into submit lines.
+"""
+
+from __future__ import annotations
+
+from crabwrap.core.causes import RESOURCES
+from crabwrap.core.record import Record
+from crabwrap.core.text import digest
+from crabwrap.core.units import round_up, show_amount, show_time
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Sequence
+
+    from crabwrap.core.decision import Decision
+    from crabwrap.core.history import History
+    from crabwrap.core.outcome import Outcome
+    from crabwrap.core.policy import Policy
+
+MOST_AVOIDED = 100
+
+
+class Effects(Record):
+    """The keys of a rule that shape its retries."""
+
+    delay: float | None = None
+    backoff: float = 1
+    jitter: float = 0
+    memory_factor: float = 1
+    disk_factor: float = 1
+    runtime_factor: float = 1
+    change_host: bool = False
+    change_site: bool = False
+
+
+class Retry(Record):
+    """A retry that has been granted: all that an effect may go by."""
+
+    policy: Policy
+    rule: Effects
+    history: History
+    outcome: Outcome
+    number: int  # among the rule's retries of this node, from 1
+    seed: int
+
+
+def carry_over(history: History, outcome: Outcome, decision: Decision) -> None:
+    """Earlier changes last, also through a retry that no rule shapes."""
+    decision.avoid_hosts = list(history.changes.avoid_hosts)
+    decision.avoid_sites = list(history.changes.avoid_sites)
+    for resource, field, _ in RESOURCES:
+        asked, raised = getattr(outcome, field), history.requests.get(resource, 0)
+        setattr(decision, field, raised if raised > (asked or 0) else asked)
+
+
+def apply_effects(retry: Retry, decision: Decision) -> list[str]:
+    """Returns a few words for each change."""
+    return [words for effect in _EFFECTS for words in effect(retry, decision)]
+
+
+def limit_reached(policy: Policy, rule: Effects, decision: Decision) -> str | None:
+    """Why a retry would be in vain: the job ran out of something that the rule cannot raise."""
+    for resource, field, _ in RESOURCES:
+        if decision.cause == resource and getattr(rule, f"{resource}_factor") > 1:
+            limit = getattr(policy.limits, resource)
+            if (getattr(decision, field) or 0) >= limit:
+                return f"It cannot get more: limits.{resource} is {show_amount(resource, limit)}."
+    return None
+
+
+def _grow(retry: Retry, decision: Decision) -> Iterator[str]:
+    for resource, field, use in RESOURCES:
+        factor, asked = getattr(retry.rule, f"{resource}_factor"), getattr(decision, field) or 0
+        # A job that sets no runtime has none to raise.
+        if factor > 1 and (asked or resource != "runtime"):
+            wanted = round_up(factor * max(asked, getattr(retry.outcome, use) or 0))
+            amount = min(wanted, getattr(retry.policy.limits, resource))
+            if amount > asked:
+                setattr(decision, field, amount)
+                decision.grown = [*decision.grown, resource]
+                yield f"with {show_amount(resource, amount)} of {resource}"
+
+
+def _move(retry: Retry, decision: Decision) -> Iterator[str]:
+    rule, outcome = retry.rule, retry.outcome
+    hosts = outcome.guilty_hosts or ([outcome.host] if outcome.host else [])
+    hosts = hosts if rule.change_host else []
+    sites = [outcome.site] if rule.change_site and outcome.site else []
+    if hosts or sites:
+        decision.avoid_hosts = _appended(decision.avoid_hosts, hosts)
+        decision.avoid_sites = _appended(decision.avoid_sites, sites)
+        yield f"away from {' and '.join(hosts + sites)}"
+
+
+def _appended(names: Sequence[str], new: list[str]) -> list[str]:
+    """The newest come last, since the oldest are dropped first."""
+    return [*(name for name in names if name not in new), *new][-MOST_AVOIDED:]
+
+
+def _wait(retry: Retry, decision: Decision) -> Iterator[str]:
+    decision.delay_s = _delay_of(retry)
+    if decision.delay_s:
+        yield f"after {show_time(decision.delay_s)}"
+
+
+def _delay_of(retry: Retry) -> float:
+    """Jitter only adds, because a delay is a minimum."""
+    policy, rule = retry.policy, retry.rule
+    delay = policy.delay if rule.delay is None else rule.delay
+    if not delay:
+        return 0
+    try:
+        delay *= float(rule.backoff) ** (retry.number - 1)
+    except OverflowError:
+        return policy.limits.delay
+    if rule.jitter:
+        # A checksum alone is linear: similar names would get similar delays.
+        name = f"{retry.seed} {retry.history.attempts} {retry.outcome.node}"
+        mixed = int(digest(name, 16), 16) * 0x9E3779B97F4A7C15 % 2**64
+        delay *= 1 + rule.jitter * mixed / 2**64
+    delay = min(round(delay, 3), policy.limits.delay)
+    return int(delay) if delay == int(delay) else delay
+
+
+_EFFECTS = (_grow, _move, _wait)
