@@ -82,7 +82,9 @@ def locate(name: str, folder: Path, stamps: list[Any], by: str = "") -> Path:
     path = Path(os.path.abspath(folder / os.path.expanduser(name)))
     if not os.path.isfile(path):
         stamps.append(stamp(str(path)))
-        close = nearest(name, [*shipped_names(), *(p.name for p in path.parent.glob("*.toml"))])
+        close = nearest(
+            path.name, [*shipped_names(), *(p.name for p in path.parent.glob("*.toml"))]
+        )
         cure = f"Did you mean {close}?" if close else "Start one with: crabwrap init"
         shipped = ", ".join(shipped_names())
         raise CrabwrapError(f"{by}{name} is no policy file, nor a shipped one ({shipped}). {cure}")

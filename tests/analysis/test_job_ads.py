@@ -3,6 +3,8 @@ import json
 import pytest
 from analysis.made import crabwrap, json_lines
 
+from crabwrap import replay
+
 USAGE = "((ResidentSetSize + 1023) / 1024)"
 
 
@@ -109,3 +111,19 @@ def test_escapes_in_json_are_text():
     held = ad(2, JobStatus=5, HoldReasonCode=3, HoldReason="\x1b[2J \U0001f600 \0 \udcff")
     (line,) = json_lines("history", "-", stdin=as_json([held]))
     assert line["hold_reason"] == "\x1b[2J \U0001f600 \ufffd ?"
+
+
+def test_our_own_remove_reason_is_no_evidence(history):
+    (outcome,) = history(
+        ad(
+            5,
+            JobStatus=3,
+            LastJobStatus=5,
+            LastHoldReasonCode=34,
+            LastHoldReason="over the memory limit",
+            RemoveReason="crabwrap removed the job from hold; code=; memory=300; disk=2048",
+        )
+    )
+    rules = [{"name": name, "reason": name} for name in ("disk", "memory")]
+    assert "remove_reason" not in outcome
+    assert replay([outcome], {"rule": rules})[0].rule == "memory"

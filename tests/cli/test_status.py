@@ -1,8 +1,9 @@
 import json
 import os
+import re
 
 import pytest
-from offline import Offline, event
+from offline import NOTE, Offline, event, started, submitted
 
 
 def failing(project, nodes=300):
@@ -89,3 +90,36 @@ def test_a_nodes_own_name_in_its_error_does_not_split_a_group(project):
         project.write("a.err", f"AssertionError: Bad sample '{node}'")
         dag.post(dag.run_job(1, node), 1, node)
     assert "2 x exit 1: AssertionError" in project.crabwrap("status", "my.dag").stdout
+
+
+def test_sites_that_are_denied_one_after_another_add_up(project):
+    dag = failing(project, 1)
+    for site in "XYZ":
+        project.crabwrap("resubmit", "my.dag", "n0", "--deny-site", site, "--record-only")
+    project.crabwrap("resubmit", "my.dag", "n0", "--allow-site", "Z", "--record-only")
+    assert dag.pre("n0") == 0
+    assert '!member(TARGET.GLIDEIN_Site ?: "", {"X", "Y"})' in dag.submit_text("n0")
+    assert project.node("n0")["resubmits"] == 1
+
+
+@pytest.mark.parametrize(
+    "code, reason, advice",
+    [
+        ("34 Subcode 102", "over the limit", ["RequestMemory 256"]),
+        ("34 Subcode 104", "over the limit", ["RequestDisk 20480"]),
+        ("34 Subcode 0", "Job has exceeded request_disk", ["RequestDisk 20480"]),
+        ("26 Subcode 0", "memory usage exceeded", ["RequestMemory 256"]),
+        ("1 Subcode 0", "via condor_hold", []),
+    ],
+)
+def test_a_held_job_is_advised_more_of_what_it_ran_out_of(project, code, reason, advice):
+    dag = Offline(project.path)
+    assert dag.pre() == 0
+    project.write("my.crab.dag.dagman.log", event(0, dag.dagman, "Job submitted from host: <x>"))
+    token, _ = NOTE.search(dag.submit_text()).groups()
+    held = event(12, 7, "Job was held.", f"\t{reason}", f"\tCode {code}")
+    dag.append(submitted(7, "A", token) + started(7) + held)
+    project.env["PATH"] = project.env["PATH"].split(os.pathsep)[0]  # no schedd to ask
+    screen = project.crabwrap("status", "my.dag").stdout
+    assert re.findall(r"condor_qedit 7\.0 (.*)", screen) == advice
+    assert "condor_release 7.0" in screen

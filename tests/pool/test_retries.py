@@ -215,3 +215,12 @@ def test_a_submit_that_fails_says_why_and_a_running_dag_is_not_submitted_twice(p
     assert project.finish() == 1
     (decision,) = project.decisions("A")
     assert decision["cause"] == "submit" and "RequestMemory" in decision["reason"]
+
+
+def test_file_names_with_the_notes_own_separators(project):
+    names = "initialdir = in~~dir~\noutput = a~~b^^c.out\nerror = ^^d~~~"
+    project.job("a", 'echo said; echo "went wrong" >&2; exit 1', names)
+    (project.path / "in~~dir~").mkdir()
+    project.dag("JOB A a.sub\nRETRY A 0")
+    project.submit(code=1)
+    assert project.state("A")["history"][0]["outcome"]["log"] == "said\nwent wrong"
