@@ -75,8 +75,8 @@ def status_of(paths: Paths, ask: bool = True, above: Sequence[str] = ()) -> Stat
 def _graph(paths: Paths) -> Graph:
     stored = paths.folder.read(paths.folder.graph_file, mend=False)
     if stored:
-        home = load_wrapping(paths.folder).home
-        subdags = {name: paths.folder.moved(path, home) for name, path in stored["subdags"].items()}
+        moved = load_wrapping(paths.folder).moved
+        subdags = {name: moved(paths.folder, path) for name, path in stored["subdags"].items()}
         return Graph(stored["names"], stored["edges"], stored["plain"], subdags)
     if not os.path.isfile(paths.source):
         return Graph()

@@ -81,7 +81,7 @@ def _start(context: Context, node: Node) -> Preparation:
         plan=context.plan,
         submit=context.submit,
         macros=context.macros,
-        home=folder.path,
+        home=folder.home,
     )
     lines = our_lines(context, node, description, pending, notice.held_for, turn == "trial")
     path, text = folder.include_file(context.node), "\n".join([*lines, ""])

@@ -20,12 +20,12 @@ if TYPE_CHECKING:
 def copy_that_calls(folder: Folder, caller: dagman.Caller | None) -> str | None:
     """A wrapped file names its state folder, so a copy of it calls the original's hooks.
 
-    Returns the copy's own state folder, if the DAGMan that calls runs such a copy.
+    If the DAGMan that calls runs such a copy, this returns where the copy's state would be.
     """
-    twin = (
-        caller and caller.dag and caller.arguments.count("-dag") < 2 and folder.beside(caller.dag)
-    )
-    return twin if twin and folder.has_left(twin) and os.path.isdir(twin) else None
+    if not (caller and caller.dag) or caller.arguments.count("-dag") > 1:
+        return None
+    twin = folder.beside(os.path.realpath(caller.dag))
+    return twin if folder.has_left(twin) else None
 
 
 def current_run(folder: Folder, policy: Policy, caller: dagman.Caller | None) -> DagRun:
@@ -81,9 +81,13 @@ def _next_run(folder: Folder, policy: Policy, old: DagRun, caller: dagman.Caller
     run.number, run.started, run.chosen = old.number + 1, time.time(), False
     remove(folder.starts_file)
     rescue = caller.dag and latest_rescue(caller.dag + "_multi" * run.numbered)
-    if old.cluster and (
-        caller.starts_over or not (rescue or (old.chosen and "-force" not in flags))
-    ):
+    # A resubmit goes on without a rescue file only where DAGMan has never written one.
+    goes_on = rescue or (
+        old.chosen
+        and "-force" not in flags
+        and not dagman.said_last(caller.out, dagman.WRITING_RESCUE)
+    )
+    if old.cluster and (caller.starts_over or not goes_on):
         start_afresh(folder)
     elif old.cluster and is_resubmit and not old.chosen:
         run.renewals += 1

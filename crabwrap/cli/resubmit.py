@@ -85,8 +85,7 @@ def resubmit_command(
         raise click.UsageError(
             "--record-only starts nothing to wait for. Leave one of the two out."
         )
-    if not record_only:
-        resubmit.check_can_start(paths)
+    resubmit.check_can_go_on(paths, record_only)
     status = resubmit.refresh(paths, policy, settings, warn)
     recorded = resubmit.record(status, names, cause, Resubmit(node="", **overrides))
     if recorded.nodes:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
     from crabwrap.condor.events import Job
 
+WRITING_RESCUE = "Writing Rescue DAG to "  # in dagman.out
 _MOST_OUT_BYTES = 16 * 1024**2
 
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import json
 import os
+import re
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -56,8 +58,14 @@ def settle(
     line = read_line(outcome)
     if not isinstance(line, Outcome):
         raise CrabwrapError("settle takes an outcome. Record a resubmit with: crabwrap resubmit")
+    try:
+        json.dumps(line.to_json())
+    except (TypeError, ValueError) as error:
+        raise CrabwrapError(f"An outcome is stored as JSON, and this cannot be: {error}") from None
     cluster, _, proc = (line.job_id or "").partition(".")
-    if gather and (line.exit_code is None or not (cluster + proc).replace("-", "").isdigit()):
+    if gather and (
+        line.exit_code is None or not re.fullmatch(r"-?\d+(\.-?\d+)?", line.job_id or "")
+    ):
         raise CrabwrapError("gather needs $JOBID as job_id, and $RETURN as exit_code.")
     with _as_a_hook(state, line.node, policy, "settled") as context:
         if gather:

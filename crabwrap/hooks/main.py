@@ -54,8 +54,9 @@ def run_hook(hook: str, arguments: Sequence[str]) -> tuple[int, str | None]:
         caller = dagman.caller()
         copy = "plan" in options and copy_that_calls(folder, caller)
         if copy:
-            said = f"{node} fails: the DAG was wrapped in another folder. Use: crabwrap resubmit"
-            Folder(copy).log(said)
+            said = f"{node} fails: its DAG was wrapped in another folder."
+            said += " Start it with crabwrap submit, and add `-- -force` to start over."
+            (Folder(copy) if os.path.isdir(copy) else folder).log(said)
             return FAIL, said
         folder.create()
         policy, _ = policy_in_force(folder, _origin(options.get("policy")))

@@ -10,7 +10,8 @@ import os
 import re
 
 from crabwrap.analysis.dagman import Dagman, dagman_of
-from crabwrap.condor.dagman import said_last
+from crabwrap.analysis.status import status_of
+from crabwrap.condor.dagman import WRITING_RESCUE, said_last
 from crabwrap.condor.rescue import latest_rescue, next_rescue, read_rescue
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.text import command_line
@@ -28,15 +29,18 @@ def _will_resume(paths: Paths, last: Dagman) -> bool:
 
 
 def is_discarded(paths: Paths) -> bool:
-    """Whether a person has deleted the rescue file of the last run."""
-    last, run = dagman_of(paths, ask=False), load_run(paths.folder, mend=False)
-    if last.is_alive or not run.cluster or _will_resume(paths, last):
+    """Whether a person has deleted the rescue file of a run that left state."""
+    last, out = dagman_of(paths, ask=False), f"{paths.wrapped}.dagman.out"
+    states = (all_nodes(each.folder) for each in (paths, *paths.inner()))
+    if last.is_alive or _will_resume(paths, last) or not any(map(any, states)):
         return False
-    out = f"{paths.wrapped}.dagman.out"
     if os.path.exists(out):
-        told = re.search(r"Writing Rescue DAG to .*(\.rescue\d+)", said_last(out, "STARTING UP"))
-        return bool(told and not os.path.exists(paths.wrapped + told[1]))
-    return last.exit_code != 0 and not latest_rescue(paths.wrapped)
+        written, _, later = said_last(out, WRITING_RESCUE).partition("\n")
+        number = re.findall(r"\.rescue\d+", written)
+        is_last_run = number and "STARTING UP" not in later
+        return bool(is_last_run and not os.path.exists(paths.wrapped + number[-1]))
+    # With no word from DAGMan: it writes one unless every node has succeeded.
+    return last.state == "none" or status_of(paths, ask=False).state != "succeeded"
 
 
 def refuse_if_discarded(top: Paths, paths: Paths) -> None:
@@ -47,6 +51,20 @@ def refuse_if_discarded(top: Paths, paths: Paths) -> None:
             f"The rescue file of the last run of {paths.source} is gone, so its finished nodes"
             f" may no longer count. Nothing was started.\nTo run every node again: {afresh}\n"
             f"To keep the finished nodes, repeat your command after: {go_on}"
+        )
+
+
+def refuse_anothers_state(paths: Paths) -> None:
+    """The copy of a hand-wired DAG with an absolute `--state` still names the original's."""
+    owner = load_run(paths.folder, mend=False).dag
+    if not (paths.by_hand and owner and os.path.isfile(owner) and os.path.isfile(paths.source)):
+        return
+    here = os.path.realpath(os.path.dirname(paths.source))
+    is_inside = os.path.realpath(paths.folder.path).startswith(here + "/")
+    if not is_inside and here != os.path.realpath(os.path.dirname(owner)):
+        raise CrabwrapError(
+            f"{paths.source} names {paths.folder.path}, which holds the state of {owner}."
+            " Copy that folder, and give the copy as --state in the SCRIPT lines."
         )
 
 

@@ -18,7 +18,7 @@ from crabwrap.core.outcome import Resubmit
 from crabwrap.core.text import command_line, nearest
 from crabwrap.hooks import trouble
 from crabwrap.launch.leftovers import settle_leftovers
-from crabwrap.launch.progress import refuse_if_discarded
+from crabwrap.launch.progress import refuse_anothers_state, refuse_if_discarded
 from crabwrap.launch.submit import check_setup, submit
 from crabwrap.launch.wrap import choose_policy, guess_directory, wrap_for_run
 from crabwrap.loading.cache import policy_in_force
@@ -42,10 +42,14 @@ class Recorded:
         return bool(self.nodes) or self.status.state != "succeeded"
 
 
-def check_can_start(paths: Paths) -> None:
-    check_setup(())
+def check_can_go_on(paths: Paths, record_only: bool) -> None:
+    if not record_only:
+        check_setup(())
+    refuse_anothers_state(paths)
     for each in (paths, *paths.inner()):
-        refuse_if_discarded(paths, each)
+        # Hooks can run with no DAGMan of ours, and then no rescue file is to be expected.
+        if not record_only or dagman_of(each, ask=False).state != "none":
+            refuse_if_discarded(paths, each)
 
 
 def refresh(

@@ -17,7 +17,12 @@ from crabwrap.core.text import command_line
 from crabwrap.launch.hosts import rebuild_knowledge
 from crabwrap.launch.leftovers import settle_leftovers
 from crabwrap.launch.programs import check_hooks
-from crabwrap.launch.progress import is_discarded, keep_progress, refuse_if_discarded
+from crabwrap.launch.progress import (
+    is_discarded,
+    keep_progress,
+    refuse_anothers_state,
+    refuse_if_discarded,
+)
 from crabwrap.launch.wrap import wrap_for_run
 from crabwrap.store.files import remove
 from crabwrap.store.node import all_nodes
@@ -68,16 +73,17 @@ def wrap_and_submit(
     last, name = refuse_if_running(paths), short_path(paths.source)
     if not paths.by_hand:
         wrap_for_run(paths, policy, os.getcwd(), has_flag(flags, "usedagdir", 3), warn)
-    if has_flag(flags, "force", 1):
-        pass
-    elif is_discarded(paths):
-        if latest_rescue(
-            paths.wrapped
-        ):  # an older one, which tells neither what to keep nor to drop
-            refuse_if_discarded(paths, paths)
-        warn(f"The rescue file is gone, so {name} starts over.")
-        flags = [*flags, "-force"]
-    elif last.state != "none" and status_of(paths).state == "succeeded":
+    is_forced = has_flag(flags, "force", 1)
+    if not (is_forced or has_flag(flags, "dorescuefrom", 5) or has_flag(flags, "load_save", 5)):
+        refuse_anothers_state(paths)
+        # Where an older rescue file is left, it is unclear what the person wants to keep.
+        for each in (paths, *paths.inner()):
+            if latest_rescue(each.wrapped):
+                refuse_if_discarded(paths, each)
+        if is_discarded(paths):
+            warn(f"The rescue file is gone, so {name} starts over.")
+            return submit(paths, [*flags, "-force"], os.getcwd())
+    if not is_forced and last.state != "none" and status_of(paths).state == "succeeded":
         again = command_line("crabwrap", "submit", name, "--", "-force")
         raise CrabwrapError(f"{name} has succeeded already. To run it all again: {again}")
     return submit(paths, flags, os.getcwd())

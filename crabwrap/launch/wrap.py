@@ -94,7 +94,7 @@ def choose_policy(
     except CrabwrapError:
         if given is not None or settings or not lenient:
             raise
-        policy = policy_in_force(paths.folder, keep=False)[0]
+        policy = policy_in_force(paths.folder)[0]
     return policy.replace(origin=origin)
 
 

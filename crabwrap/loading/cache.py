@@ -37,6 +37,10 @@ def policy_in_force(
     With no `origin`, it is the policy that the DAG last had. `keep=False` writes nothing.
     """
     cache = folder.read(folder.policy_file, keep) or {}
+    is_same_policy = origin is None or (origin, [*settings]) == (
+        cache.get("origin"),
+        cache.get("settings"),
+    )
     if origin is None:
         is_ours = cache.get("home") == folder.path  # a copy's would name the original's file
         origin, settings = (cache["origin"], cache["settings"]) if is_ours else last_choice(folder)
@@ -46,7 +50,6 @@ def policy_in_force(
         "release": __version__,
         "home": folder.path,
     }
-    is_same_policy = cache.get("origin") == origin and cache.get("settings") == [*settings]
     is_current = all(cache.get(key) == value for key, value in choice.items())
     if is_current and all(stamp(old[0]) == old for old in cache["stamps"]):
         return Policy.restore(cache["policy"]), cache.get("mistake")

@@ -59,9 +59,14 @@ class Folder:
         return f"{self.path}/{name}"
 
     @property
+    def home(self) -> str:
+        """Where it really is. A link on its path may later be pointed at a copy."""
+        return os.path.realpath(self.path)
+
+    @property
     def dag_id(self) -> str:
         """What the DAG's jobs carry as `CrabwrapDag`."""
-        return digest(os.path.realpath(self.path), 16)
+        return digest(self.home, 16)
 
     def node_file(self, node: str) -> str:
         return f"{self.nodes}/{key_of(node)}.json"
@@ -95,7 +100,7 @@ class Folder:
         """Whether this folder was copied or moved from `home`."""
         if not home or home == self.path:
             return False
-        return os.path.realpath(home) != os.path.realpath(self.path)
+        return os.path.realpath(home) != self.home
 
     def moved(self, path: str, home: str | None) -> str:
         """Where `path` is now, given that it was stored when this folder was at `home`.

@@ -53,7 +53,7 @@ def _home_beside(run: DagRun, folder: Folder) -> str | None:
 
 
 def save_run(folder: Folder, run: DagRun) -> None:
-    write_json(folder.run_file, run.replace(home=folder.path).to_json())
+    write_json(folder.run_file, run.replace(home=folder.home).to_json())
 
 
 def count_start(folder: Folder) -> int:

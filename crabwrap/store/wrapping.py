@@ -30,33 +30,36 @@ class Wrapping(Record):
     digest: str | None = None  # for a sub-DAG: of its source's text
     flags: Sequence[str] = ()  # for condor_submit_dag, which a resubmit repeats
     submitted_from: str | None = None
+    home: str | None = None  # where the state folder really was, with no link on its path
 
-    @property
-    def home(self) -> str | None:
-        return self.source + SUFFIX if self.source else None
+    def moved(self, folder: Folder, path: str) -> str:
+        """Where a path that was stored with this is now. It may have been typed through a link."""
+        found = (
+            folder.moved(path, home) for home in (self.source and self.source + SUFFIX, self.home)
+        )
+        return next((new for new in found if new != path), path)
 
 
 def load_wrapping(folder: Folder) -> Wrapping:
     """In a folder that was copied or moved, its paths lead into the new place."""
     wrapping = Wrapping.restore(folder.read(folder.dag_file, mend=False) or {})
-    home, origin = wrapping.home, wrapping.origin
-    if not folder.has_left(home):
+    if not folder.has_left(wrapping.home or (wrapping.source and wrapping.source + SUFFIX)):
         return wrapping
 
     def came_along(path: object) -> str | None:
-        new = folder.moved(path, home) if isinstance(path, str) else None
+        new = wrapping.moved(folder, path) if isinstance(path, str) else None
         return new if new and new != path and os.path.exists(new) else None
 
-    inner = (folder.moved(source, home) for source in wrapping.inner)
+    inner = (wrapping.moved(folder, source) for source in wrapping.inner)
     return wrapping.replace(
         # A directory that stayed behind holds the original's results, so it is forgotten.
         directory=came_along(wrapping.directory),
         submitted_from=came_along(wrapping.submitted_from),
-        origin=came_along(origin) or origin,
+        origin=came_along(wrapping.origin) or wrapping.origin,
         inner=[source for source in inner if os.path.isdir(source + SUFFIX)],
         top=came_along(wrapping.top),
     )
 
 
 def save_wrapping(folder: Folder, wrapping: Wrapping) -> None:
-    write_json(folder.dag_file, wrapping.to_json())
+    write_json(folder.dag_file, wrapping.replace(home=folder.home).to_json())

@@ -44,6 +44,13 @@ def test_an_outcome_with_malformed_reruns_is_refused(reruns):
     assert hosts() == KNOWN
 
 
+@pytest.mark.parametrize("odd", [{"job_id": "1-2.0"}, {"job_id": "1.0", "findings": {"a": {1}}}])
+def test_another_malformed_outcome_is_refused_at_once(odd):
+    with pytest.raises(CrabwrapError) as refusal:
+        settle("state", {"node": "B", "exit_code": 1, **odd}, gather=True)
+    assert refusal.value.exit_code == 2
+
+
 def test_a_bug_in_learning_costs_neither_the_decision_nor_the_knowledge(state, monkeypatch):
     monkeypatch.setattr(quarantine, "review", lambda *_: {}["a bug"])
     assert settle("state", exited(1, node="B", host="good")).retries == 1

@@ -1,6 +1,7 @@
 """State belongs to one folder and one run: people copy the first, and discard the second."""
 
 import pytest
+from offline import Offline
 
 pytestmark = pytest.mark.pool
 
@@ -27,7 +28,8 @@ def words(project, folder):
 
 
 def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    files = (path for path in folder.rglob("*") if path.is_file() and path.name != "hooks.log")
+    return {path: path.read_bytes() for path in files}
 
 
 @pytest.mark.parametrize("how", ["cp -a", "mv"])
@@ -46,11 +48,12 @@ def test_a_copy_is_resubmitted_in_its_own_folder(project, how):
     assert len({decision["policy"] for decision in project.decisions("B", "tue/my.dag")}) == 2
 
 
-def test_a_copy_of_the_wrapped_file_leaves_the_original_alone(project):
+@pytest.mark.parametrize("copy", ["cp -a mon tue", "mkdir tue; cp mon/*.* tue || true"])
+def test_a_copy_of_the_wrapped_file_leaves_the_original_alone(project, copy):
     project.job("mon/a", "exit 1")
     project.dag("JOB A a.sub\nRETRY A 0", "mon/my.dag")
     project.crabwrap("submit", "my.dag", "--wait", cwd="mon", code=1)
-    project.run("cp", "-a", "mon", "tue")
+    project.run("bash", "-c", copy)
     before = contents(project.path / "mon")
     project.run("condor_submit_dag", "-update_submit", "my.crab.dag", cwd="tue")
     assert project.finish("tue/my.crab.dag") == 1
@@ -81,3 +84,55 @@ def test_a_rescue_file_that_was_deleted_by_mistake_can_be_done_without(project):
     project.run("bash", "-c", cure)
     project.submit()
     assert [len(project.runs(node)) for node in "AB"] == [1, 3]
+
+
+def test_a_link_that_is_pointed_at_the_copy_leads_there(project):
+    project.job("mon/a", 'echo "$1"; [ "$1" = new ]', "arguments = $(word)")
+    project.dag('JOB A a.sub\nVARS A word="old"\nRETRY A 0', "mon/my.dag")
+    project.run("ln", "-s", "mon", "current")
+    project.crabwrap("submit", project.path / "current/my.dag", "--wait", cwd="current", code=1)
+    project.run("bash", "-c", "cp -a mon tue; ln -sfn tue current; sed -i s/old/new/ tue/my.dag")
+    project.crabwrap("resubmit", "my.dag", "--wait", cwd="tue")
+    assert [(project.path / day / "A.out").read_text() for day in ("mon", "tue")] == [
+        "old\n",
+        "new\n",
+    ]
+
+
+def test_a_copy_keeps_its_last_good_policy(project):
+    Offline(project.write("mon/p.toml", NO_RETRY).parent, policy=project.path / "mon/p.toml")
+    project.run("cp", "-a", "mon", "tue")
+    project.write("tue/p.toml", "version =")
+    assert "tue/p.toml" in project.status("tue/my.dag")["warnings"][0]
+
+
+def test_a_hand_wired_copy_that_names_the_originals_state_is_refused(project):
+    pre, post = project.run("which", "crabwrap-pre", "crabwrap-post").stdout.split()
+    options = f"--state {project.path}/mon/state --node $NODE"
+    project.job("mon/a", "exit 1")
+    scripts = f"SCRIPT PRE A {pre} {options}\nSCRIPT POST A {post} {options}"
+    project.dag(f"JOB A a.sub\n{scripts} --job $JOBID --return $RETURN", "mon/my.dag")
+    project.crabwrap("submit", "my.dag", "--wait", cwd="mon", code=1)
+    project.run("cp", "-a", "mon", "tue")
+    for command in ("submit", "resubmit"):
+        assert "--state" in project.crabwrap(command, "my.dag", cwd="tue", code=2).stderr
+
+
+@pytest.mark.parametrize(
+    "top, discard",
+    [
+        ("SUBDAG EXTERNAL S inner.dag", "rm my.crab.dag.rescue001"),
+        ("INCLUDE inner.dag\nFINAL F a.sub", "rm *.rescue001 *.out"),
+        ("INCLUDE inner.dag", "sed -i /STARTING.UP/d *.dagman.out; rm *.rescue001"),
+    ],
+    ids=["only sub-DAGs", "a FINAL node hides the failure", "a long dagman.out"],
+)
+def test_a_discarded_run_is_noticed(project, top, discard):
+    project.job("a", '[ "$NODE" != B ] || [ "$N" = 2 ]')
+    project.dag("JOB A a.sub\nJOB B a.sub\nRETRY B 0", "inner.dag")
+    project.dag(top)
+    project.submit(code=1)
+    project.run("bash", "-c", discard)
+    assert "-force" in project.crabwrap("resubmit", "my.dag", "--record-only", code=2).stderr
+    project.submit()
+    assert len(project.runs("A")) == 2

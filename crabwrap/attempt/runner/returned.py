@@ -51,7 +51,8 @@ class Work:
             if os.path.dirname(self._shared_root() or "") != directory:
                 name = f"{job.key}.{digest(self.folder + job.token, 12)}"
                 write_object(
-                    self._shared_file, {"root": os.path.join(directory, name), "home": self.folder}
+                    self._shared_file,
+                    {"root": os.path.join(directory, name), "home": os.path.realpath(self.folder)},
                 )
         else:
             remove(self._shared_file)
