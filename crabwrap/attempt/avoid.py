@@ -76,7 +76,7 @@ def _trim(
     own = (description and description.value("MY.Requirements", "requirements")) or ""
     usable: Sequence[tuple[str, str | None]]
     # A job that names its own hosts or sites may be unable to use those that the DAG has seen.
-    if re.search(rf"(?i)\b(machine|name|{site_attribute})\b", own):
+    if own and re.search(rf"(?i)\b(machine|name|{site_attribute})\b", own):
         # `=!= false`, since the collector cannot evaluate the parts about the job.
         wanted = f"{wanted} && ({re.sub(r'(?i)target[.]', '', own)}) =!= false"
         usable = other_hosts(context, bad_hosts, bad_sites, wanted, _MOST_ASKED)

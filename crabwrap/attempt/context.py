@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import os
 
-from crabwrap.condor.dagfile import variables
-from crabwrap.condor.submit import Description, read_source
 from crabwrap.core.record import Record
 from crabwrap.store.folder import key_of
 from crabwrap.store.plan import Spec, read_spec
@@ -16,6 +14,7 @@ if TYPE_CHECKING:
 
     from crabwrap.attempt.runner.job import RunnerJob
     from crabwrap.condor.events import Job
+    from crabwrap.condor.submit import Description
     from crabwrap.core.node import Pending
     from crabwrap.core.policy import Policy
     from crabwrap.store.folder import Folder
@@ -53,6 +52,9 @@ class Context(Record):
 
     def describe(self) -> Description | None:
         """The user's submit description, as it is now."""
+        from crabwrap.condor.dagfile import variables
+        from crabwrap.condor.submit import Description, read_source
+
         spec = self.spec
         if spec.inline is None and spec.submit is None:
             return None
@@ -75,6 +77,7 @@ class Context(Record):
 
     def runner_job(self, pending: Pending, description: Description | None = None) -> RunnerJob:
         from crabwrap.attempt.runner.job import RunnerJob
+        from crabwrap.condor.submit import Description
 
         return RunnerJob(
             policy=self.policy,

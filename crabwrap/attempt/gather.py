@@ -7,10 +7,8 @@ import time
 
 from crabwrap.attempt import traces
 from crabwrap.attempt.jobs import REMOVED
-from crabwrap.condor.dagfile import variables
 from crabwrap.condor.events import Job
 from crabwrap.condor.outcomes import outcome_of
-from crabwrap.condor.submit import Description
 from crabwrap.core.causes import OUTPUT_HOLD, cause_of, speaks_for_node
 from crabwrap.core.evidence import Evidence
 from crabwrap.core.outcome import Outcome
@@ -100,6 +98,9 @@ def _path(context: Context, job: Job, name: str) -> str | None:
     path = job.notes.get(name)
     if not path and name == "report" and context.policy.report.path:
         # The submit event has none: the policy was edited, or our lines were not included.
+        from crabwrap.condor.dagfile import variables
+        from crabwrap.condor.submit import Description
+
         before, after = variables(context.spec.variables)
         ids = dict.fromkeys(("Cluster", "ClusterId"), str(job.cluster))
         ids.update(dict.fromkeys(("Process", "ProcId"), str(job.proc)), JOB=context.dag_node)

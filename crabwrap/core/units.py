@@ -30,6 +30,8 @@ def megabytes(value: object, bare: float | None = 1) -> float:
     text = str(value).strip().lower()
     if bare is not None and text.isascii() and text.isdigit():
         return _in_range(value, int(text) * bare)
+    if text.isascii() and text[:-2].isdigit() and text[-2:] in ("mb", "gb"):
+        return _in_range(value, int(text[:-2]) * _MEGABYTES[text[-2]])  # a hook is spared a regex
     found = re.fullmatch(rf"({_NUMBER})\s*(?:([kmgt])(?:i?b)?)?", text)
     if not found:
         raise ValueError(f"{value!r} is not a size. Write it like 500MB or 2GB.")

@@ -40,7 +40,7 @@ class Codec:
     def encode(self, record: Record) -> object:
         """For `json.dumps`, as its `default`."""
         if type(record) in self._lists:
-            return [getattr(record, name) for name in record.FIELDS]
+            return [*map(vars(record).get, record.FIELDS)]
         return record.to_json()
 
     def decode(self, cls: type[R], stored: Any) -> R:
@@ -53,8 +53,11 @@ class Codec:
         if type(stored) is not dict or not required <= stored.keys():
             raise DamagedError
         record = cls.restore(stored)
-        for name in readers.keys() & stored.keys():
-            setattr(record, name, _read(readers[name], stored[name]))
+        for name, value in stored.items():
+            allowed = readers.get(name)
+            # Most values are plain and sound, and a store has many: spare those the call.
+            if allowed and allowed.get(type(value), True):
+                setattr(record, name, _read(allowed, value))
         return record
 
     def _readers(self, note: str) -> Readers:

@@ -14,12 +14,15 @@ LIBRARY = "__future__ contextlib fcntl functools json os re struct time zlib"
 ALWAYS = """
     hooks.main hooks.trouble attempt.context attempt.runs loading.cache
     store.files store.folder store.node store.plan store.run
-    condor.classads condor.dagfile condor.dagman condor.events condor.notes condor.submit
+    condor.classads condor.dagman condor.events condor.notes
     core.causes core.decision core.effects core.errors core.evidence core.history core.node
     core.outcome core.policy core.record core.text core.units
 """
 DEFERRING = f"{ALWAYS} attempt.prepare"
-STARTING = f"{DEFERRING} attempt.submit_text condor.additions store.checked store.notice"
+STARTING = f"""
+    {DEFERRING} attempt.submit_text condor.additions condor.dagfile condor.submit
+    store.checked store.notice
+"""
 SETTLING = f"""
     {ALWAYS} attempt.gather attempt.jobs attempt.learning attempt.own_scripts attempt.post
     attempt.settle attempt.surroundings attempt.traces store.checked store.learned store.notice
