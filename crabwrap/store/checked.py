@@ -56,7 +56,7 @@ class Codec:
         for name, value in stored.items():
             allowed = readers.get(name)
             # Most values are plain and sound, and a store has many: spare those the call.
-            if allowed and allowed.get(type(value), True):
+            if allowed and (type(value) not in allowed or allowed[type(value)]):
                 setattr(record, name, _read(allowed, value))
         return record
 
