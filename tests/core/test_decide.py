@@ -1,10 +1,12 @@
-import pytest
+"""From one outcome to an action, a code and a reason."""
 
-from crabwrap import Outcome, load_policy, replay
+import pytest
+from core.stories import DEFAULT, actions, ended, last, rules
+
+from crabwrap import Decision, replay
 from crabwrap.testing import (
     exited,
     held,
-    killed,
     missing_input,
     out_of_disk,
     out_of_memory,
@@ -15,132 +17,96 @@ from crabwrap.testing import (
 )
 
 
-def rules(*listed, **top):
-    return {"rule": [{"name": f"r{n}", **rule} for n, rule in enumerate(listed)], **top}
-
-
-def actions(outcomes, policy="default"):
-    return [decision.action for decision in replay(outcomes, policy)]
-
-
-@pytest.mark.parametrize(
-    "outcome, cause",
-    [
-        (held(21, 102), "memory"),
-        (held(34, 0, "Job has gone over memory limit"), "memory"),
-        (held(34, 0, "Job has exceeded request_disk (1 GB)"), "disk"),
-        (held(21, 104), "disk"),
-        (held(47), "runtime"),
-        (held(26, 0, "Wall time exceeded"), "runtime"),
-        (held(26, 0, "The administrator says no"), "held"),
-        (held(13, 13), "input"),
-        (held(12, 2), "output"),
-        (held(12, 2, exit_code=1), "exit"),
-        (removed(), "removed"),
-        (killed(11), "signal"),
-        (exited(0, post_code=1), "script"),
-        (exited(0, report_code=8020), "exit"),
-        (exited(1, post_code=0), None),
-        (succeeded(), None),
-    ],
-)
-def test_causes(outcome, cause):
-    assert replay([outcome], "default")[0].cause == cause
-
-
 def test_the_default_policy():
-    assert replay([out_of_memory(used="3GB")], "default")[0].memory_mb == 6144
-    assert replay([out_of_disk()], "default")[0].disk_mb == 20480
-    assert replay([out_of_time()], "default")[0].runtime_s == 7200
+    assert last([out_of_memory(used="3GB")]).memory_mb == 6144
+    assert last([out_of_disk()]).disk_mb == 20480
+    assert last([out_of_time()]).runtime_s == 7200
     assert actions([removed()]) == ["fail"]
     assert actions([exited(1)] * 4) == ["retry", "retry", "fail", "unreached"]
-    (parked,) = replay([missing_input("/data/x.dat")], "default")
+    parked = last([missing_input("/data/x.dat")])
     assert parked.action == "park" and "/data/x.dat" in parked.reason
-    first, second = replay([held(12, 28, host="a"), held(12, 28, host="b")], "default")
+    first, second = replay([held(12, 28, host="a"), held(12, 28, host="b")], DEFAULT)
     assert second.delay_s > first.delay_s >= 60 and second.avoid_hosts == ["a", "b"]
 
 
-@pytest.mark.parametrize(
-    "condition, matching, other",
-    [
-        ({"exit_codes": [3]}, exited(3), exited(4)),
-        ({"signals": [9]}, killed(9), killed(15)),
-        ({"causes": ["memory"]}, out_of_memory(), out_of_disk()),
-        ({"hold_codes": [34]}, held(34, 104), held(21, 104)),
-        ({"hold_codes": ["21:102"]}, held(21, 102), held(21, 103)),
-        ({"reason": "quota"}, removed("over quota"), held(26, 0, "too old")),
-        ({"log": "^Error"}, exited(1, log="a\nError: x"), exited(1, log="no Error")),
-        ({"nodes": ["fit_*"]}, exited(1, node="fit_1"), exited(1, node="plot")),
-        ({"when": "wall_s < 5 && code == 1"}, exited(1, wall_s=2), exited(1)),
-        ({"exit_codes": [1], "log": "x"}, exited(1, log="x"), exited(2, log="x")),
-    ],
-)
-def test_conditions(condition, matching, other):
-    assert actions([matching], rules(condition)) == ["retry"]
-    assert actions([other], rules(condition)) == ["fail"]
-
-
-def test_one_cause_cannot_spend_anothers_allowance():
-    policy = rules({"exit_codes": [1], "max_retries": 1}, {"exit_codes": [2], "max_retries": 2})
-    assert actions([exited(2), exited(1), exited(2), exited(1)], policy) == ["retry"] * 3 + ["fail"]
-
-
-def test_the_policys_budget_caps_the_rules_and_can_park():
-    policy = rules({"max_retries": 5}, max_retries=1, when_exhausted="park")
-    assert actions([exited(1)] * 2, policy) == ["retry", "park"]
-
-
-def test_a_resubmit_renews_budgets_and_keeps_what_was_learned():
-    policy = rules({"max_retries": 1, "memory_factor": 2})
-    failure = exited(1, memory_mb=100)
-    decisions = replay([failure, failure, resubmitted(), failure], policy)
-    assert [(d.action, d.retries, d.resubmits, d.memory_mb) for d in decisions] == [
-        ("retry", 1, 0, 200),
-        ("fail", 1, 0, 200),
-        ("retry", 1, 1, 400),
-    ]
-
-
-def test_a_job_that_runs_out_at_the_limit_fails_at_once():
-    grown, stopped = replay(
-        [out_of_memory(requested="20GB"), out_of_memory(requested="32GB")], "default"
+def test_a_success_needs_no_rule_and_reports_the_counts_so_far():
+    policy = rules({})
+    assert last([exited(1), resubmitted(), exited(1), succeeded()], policy) == Decision(
+        node="A",
+        action="succeed",
+        code=0,
+        reason="The job succeeded.",
+        retries=1,
+        resubmits=1,
+        policy=policy.hash,
     )
-    assert grown.memory_mb == 32 * 1024
-    assert stopped.action == "fail" and "limits.memory" in stopped.reason
 
 
-def test_delays_back_off_to_their_cap_and_jitter_only_adds():
-    policy = rules({"delay": "10s", "backoff": 3}, limits={"delay": "1m"})
-    assert [d.delay_s for d in replay([exited(1)] * 4, policy)] == [10, 30, 60, 60]
-    failures, policy = (
-        [exited(1, node=f"n{n}") for n in range(50)],
-        rules({"delay": 100, "jitter": 0.5}),
+def test_a_reason_says_what_happened_then_the_rules_message_then_what_was_done():
+    decision = last([exited(75)], rules({"max_retries": 4, "message": "Storage is down."}))
+    assert (decision.rule, decision.cause, decision.code) == ("r0", "exit", 75)
+    assert decision.reason == (
+        "The job exited with code 75. Storage is down. Retry 1 of 4 by rule r0."
     )
-    delays = [d.delay_s for d in replay(failures, policy)]
-    assert 100 <= min(delays) < 110 < 140 < max(delays) <= 150
-    assert delays == [d.delay_s for d in replay(failures, policy)]
-    assert delays != [d.delay_s for d in replay(failures, policy, seed=1)]
 
 
-def test_a_nodes_own_retry_settings():
-    assert actions([exited(1, own_retries=12)] * 13).count("retry") == 12
-    assert actions([exited(7, own_retries=3, unless_exit=7)]) == ["fail"]
-    assert actions([exited(7, post_code=1, own_retries=3, unless_exit=7)]) == ["retry"]
-    assert actions([exited(7, abort_on=7)]) == ["abort"]
-    assert actions([exited(1, abort_on=7, abort_return=0)], rules({"action": "abort"})) == ["fail"]
+@pytest.mark.parametrize("action", ["fail", "succeed", "park", "abort"])
+def test_a_rule_can_end_the_retries(action):
+    first, second = replay([exited(1), succeeded()], rules({"action": action}))
+    assert (first.action, first.rule, first.retries, first.exhausted) == (action, "r0", 0, False)
+    assert first.reason == f"The job exited with code 1. Rule r0 says to {action}."
+    assert (second.action, second.exit_code) == ("unreached", 2)
+    assert second.reason == f"This policy would already have stopped ({action})."
 
 
-def test_a_lost_attempt_spends_no_budget_and_a_failed_submit_is_final():
-    (lost,) = replay([Outcome(node="A", cause="lost")], rules(max_retries=0))
-    assert (lost.action, lost.retries) == ("retry", 0)
-    assert actions([Outcome(node="A", cause="submit")]) == ["fail"]
+def test_a_failure_that_no_rule_matches_fails_the_node():
+    decision = last([exited(1)], rules({"exit_codes": [2]}))
+    assert (decision.action, decision.rule) == ("fail", None)
+    assert decision.reason == "The job exited with code 1. No rule matches, so the node fails."
 
 
-def test_short_codes():
-    policy = load_policy(
-        rules(
-            {"exit_codes": [8020]}, {"exit_codes": [85]}, {"exit_codes": [8021]}, short_codes=True
-        )
-    )
-    codes = (84, 85, 8021, 8276)
-    assert [replay([exited(code)], policy)[0].rule for code in codes] == ["r0", "r1", "r2", None]
+def test_a_failed_submit_is_final_whatever_the_rules_say():
+    decision = last([ended(cause="submit")], rules({"action": "succeed"}))
+    assert decision.action == "fail"
+    assert decision.reason == "The job could not be submitted. DAGMan cannot retry that."
+
+
+def test_exit_0_with_no_report_fails_only_where_one_is_required():
+    strict = rules(report={"path": "report.json", "required": True})
+    assert actions([ended(exit_code=0)], rules()) == ["succeed"]
+    assert actions([ended(exit_code=0)], strict) == ["fail"]
+
+
+def test_set_code_beats_a_handlers_code_which_beats_the_jobs():
+    found = exited(1, findings={"code": 8028})
+    assert last([found], rules({"set_code": 50660})).code == 50660
+    assert last([found], rules({})).code == last([found], rules()).code == 8028
+
+
+@pytest.mark.parametrize("finding", [0, True, "8028", None])
+def test_a_handlers_code_must_be_a_failing_number(finding):
+    assert last([exited(3, findings={"code": finding})]).code == 3
+
+
+def test_a_request_that_came_from_siblings_is_told_of():
+    reason = last([exited(1, learned={"sized": True})]).reason
+    assert reason.endswith("rule other. Its request came from what its siblings needed.")
+
+
+def test_the_breaker_can_end_the_dag_but_not_over_a_success():
+    tripped = exited(1, learned={"breaker": "abort"})
+    decision = last([tripped])
+    assert decision.action == "abort"
+    assert decision.reason.endswith(". Most recent nodes failed, so the breaker ends the DAG.")
+    assert actions([tripped], rules({"action": "succeed"})) == ["succeed"]
+
+
+def test_a_stored_decision_has_every_documented_field():
+    decision = Decision(node="A", action="retry", avoid_hosts=("a",))
+    assert decision.to_json() == {
+        "node": "A", "action": "retry", "rule": None, "cause": None, "code": None, "reason": "",
+        "retries": 0, "resubmits": 0, "delay_s": 0, "memory_mb": None, "disk_mb": None,
+        "runtime_s": None, "avoid_hosts": ["a"], "avoid_sites": [], "grown": [],
+        "retries_left": None, "exhausted": False, "free": None, "refunded": [], "policy": "",
+    }  # fmt: skip
+    assert vars(decision.in_full()) == decision.to_json()
