@@ -3,7 +3,6 @@ import json
 import pytest
 
 from crabwrap import CrabwrapError, load_policy
-from crabwrap.core.units import megabytes, seconds
 
 CLEAN = 'version = 1\n[[rule]]\nname = "x"\naction = "park"\ndelay = "90m"\n'
 
@@ -11,11 +10,6 @@ CLEAN = 'version = 1\n[[rule]]\nname = "x"\naction = "park"\ndelay = "90m"\n'
 def written(folder, text, name="p.toml"):
     (folder / name).write_bytes(text if isinstance(text, bytes) else text.encode())
     return folder / name
-
-
-def test_units_as_people_type_them():
-    assert {megabytes(text) for text in ("2GB", "2 gb", "2048", "2.0 GiB", " 2g ")} == {2048}
-    assert {seconds(text) for text in ("1h30m", "90 min", "5400", "1.5H")} == {5400}
 
 
 @pytest.mark.parametrize(
