@@ -127,7 +127,8 @@ def cause_of(outcome: Outcome, report_required: bool = False) -> Cause | None:
     if outcome.hold_code is not None or outcome.hold_reason is not None:
         return _cause_of_hold(outcome)
     if outcome.remove_reason is not None:
-        by_policy = "by user" not in outcome.remove_reason
+        # DAGMan's own reason quotes a node's name, which can be any word.
+        by_policy = not re.search("by user|^Node Error:", outcome.remove_reason)
         return (by_policy and _cause_in_words(outcome, outcome.remove_reason)) or "removed"
     for cause, ends in _BY_END:
         if ends(outcome, no_report):

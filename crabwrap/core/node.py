@@ -56,7 +56,7 @@ if TYPE_CHECKING:
         "skip",  # the node's own PRE_SKIP
         "expire",  # nobody came for a parked node within limits.park
         "resubmit",  # a person starts the node again, by name or with all the failed ones
-        "rerun",  # a job has run though the node had stopped: someone started it without PRE
+        "reopen",  # a job has run though the node had stopped: someone started it without PRE
     ]  # fmt: skip
 
 _SETTLING: dict[NodeEvent, State] = {
@@ -70,9 +70,9 @@ TRANSITIONS: dict[State, dict[NodeEvent, State]] = {
     "ready": {"prepare": "started", "skip": "succeeded", "resubmit": "ready", **_SETTLING},
     "started": {"withdraw": "ready", "resubmit": "started", **_SETTLING},
     "waiting": {"prepare": "started", "skip": "succeeded", "resubmit": "ready", **_SETTLING},
-    "parked": {"resubmit": "ready", "expire": "failed", "rerun": "ready"},
-    "failed": {"resubmit": "ready", "rerun": "ready"},
-    "succeeded": {"rerun": "ready"},
+    "parked": {"resubmit": "ready", "expire": "failed", "reopen": "ready"},
+    "failed": {"resubmit": "ready", "reopen": "ready"},
+    "succeeded": {"reopen": "ready"},
 }
 _EVENT_OF: dict[Action, NodeEvent] = {"succeed": "succeed", "retry": "retry", "park": "park"}
 
@@ -115,6 +115,7 @@ class Renewal(Record):
 
     resubmit: Resubmit
     run: int
+    had_failed: bool | None = None  # which a parked node does too, in the end
 
 
 class Answer(Record):
@@ -186,14 +187,15 @@ class Node(Record):
         last = entries[-1] if entries else None
         if isinstance(last, Renewal):  # it has not run since: the same resubmit, with more said
             resubmit, entries = last.resubmit.amended(resubmit), entries[:-1]
-        entries.append(Renewal(resubmit=resubmit, run=run))
+        had_failed = self.state == "failed" or (isinstance(last, Renewal) and last.had_failed)
+        entries.append(Renewal(resubmit=resubmit, run=run, had_failed=had_failed or None))
         return self._on(event, entries=entries, reason="Resubmitted.")
 
     def reopened(self, run: int, now: float) -> Node:
         """Call this before settling an attempt that PRE may not have seen."""
-        if not self.allows("rerun"):
+        if not self.allows("reopen"):
             return self
-        return self.resubmitted(Resubmit(node=self.name, time=now), run, "rerun")
+        return self.resubmitted(Resubmit(node=self.name, time=now), run, "reopen")
 
     def caught_up(self, policy: Policy, renewals: int, run: int, now: float) -> Node:
         """Take in what needs no hook to happen: a resubmit of the whole DAG, and the park limit."""
@@ -270,7 +272,9 @@ class Node(Record):
     def was_parked(self) -> bool:
         """Whether DAGMan, told to retry, still polls it: then a resubmit needs no new run."""
         attempts = self.attempts
-        return self.state != "failed" and bool(attempts) and attempts[-1].decision.action == "park"
+        if not attempts or self.state == "failed" or getattr(self.entries[-1], "had_failed", None):
+            return False
+        return attempts[-1].decision.action == "park"
 
     def awaits_run_after(self, run: int) -> bool:
         """Whether it was resubmitted in a run whose DAGMan had given it up."""

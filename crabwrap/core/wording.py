@@ -22,6 +22,7 @@ def what_happened(outcome: Outcome, cause: Cause) -> str:
         script="PRE" if outcome.pre_code else "POST",
         script_code=outcome.pre_code or outcome.post_code,
     )
+    said = re.sub(r"( with code| by signal) None$", "", said)  # an outcome may give only its cause
     detail = outcome.message or outcome.hold_reason or outcome.remove_reason
     if traits.quotes and detail:
         missing = missing_file(outcome)

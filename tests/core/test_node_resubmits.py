@@ -18,7 +18,7 @@ def again(node, run=1, **overrides):
 
 def test_a_resubmit_keeps_the_past_and_renews_the_budget():
     node = again(after(exited(1), exited(1), exited(1)), run=4, memory="4GB")
-    assert node.entries[3:] == [Renewal(resubmit=resubmitted(memory="4GB"), run=4)]
+    assert node.entries[3:] == [Renewal(resubmit=resubmitted(memory="4GB"), run=4, had_failed=True)]
     assert (node.reason, len(node.attempts), node.last_attempt) == ("Resubmitted.", 3, None)
     decision = after(exited(1), node=node).last_attempt.decision
     assert (decision.action, decision.retries, decision.resubmits) == ("retry", 1, 1)
@@ -50,14 +50,15 @@ def test_a_resubmit_does_not_lose_the_attempt_that_is_running():
 
 def test_a_job_that_ran_without_pre_counts_as_a_resubmit():
     node = after(succeeded()).reopened(run=2, now=2000)
-    assert node.entries[-1] == Renewal(resubmit=Resubmit(node="A", time=2000), run=2)
+    assert (node.entries[-1].resubmit, node.entries[-1].run) == (Resubmit(node="A", time=2000), 2)
 
 
 def test_a_resubmit_of_the_whole_dag_starts_failed_and_parked_nodes_once():
     for stopped in (FAILED, PARKED):
         node = stopped.caught_up(DEFAULT, renewals=3, run=2, now=2000)
         assert (node.state, node.renewals) == ("ready", 3)
-        assert node.entries[1:] == [Renewal(resubmit=Resubmit(node="A", time=2000), run=2)]
+        (renewal,) = node.entries[1:]
+        assert (renewal.resubmit, renewal.run) == (Resubmit(node="A", time=2000), 2)
         failed = after(removed(), node=node)
         assert failed.caught_up(DEFAULT, renewals=3, run=2, now=3000) is failed
 

@@ -34,7 +34,7 @@ EVENTS = {
 # These two are asked for in any state, and do nothing where they do not apply.
 CHECKS = {
     "expire": lambda node: node.caught_up(DEFAULT, node.renewals, run=1, now=10**9),
-    "rerun": lambda node: node.reopened(run=1, now=200),
+    "reopen": lambda node: node.reopened(run=1, now=200),
 }
 STARTED = NEW.prepared(PENDING)
 IN = {
@@ -59,7 +59,7 @@ fail        failed      failed      failed      -           -           -
 skip        succeeded   -           succeeded   -           -           -
 resubmit    ready       started     ready       ready       ready       -
 expire      -           -           -           failed      -           -
-rerun       -           -           -           ready       ready       ready
+reopen       -           -           -           ready       ready       ready
 """
 STATES, *ROWS = (line.split() for line in CHART.strip().splitlines())
 CELLS = [(state, event, to) for event, *row in ROWS for state, to in zip(STATES, row)]
@@ -162,7 +162,7 @@ def test_no_order_of_events_loses_or_doubles_an_attempt(events):
         assert node.not_before is None or node.state == "waiting"
         assert node.renewals >= before.renewals
         assert node.history.resubmits <= settled + 1
-        if before.state == "succeeded" and event != "rerun":
+        if before.state == "succeeded" and event != "reopen":
             assert node.state == "succeeded"
         if node.state == "succeeded" != before.state:
             assert event in ("succeed", "skip")
