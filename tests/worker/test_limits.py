@@ -23,7 +23,7 @@ FORKS = """#!python
 import os, time
 shared = b"x" * (40 << 20)
 os.fork(), os.fork()
-time.sleep(1.5)
+time.sleep(4)  # on a busy machine, the meter rests for seconds between readings
 """
 
 
