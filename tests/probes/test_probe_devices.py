@@ -15,7 +15,9 @@ END
   ;;
   --help*) echo '"remapped_rows.pending"' ;;
   -q*) echo 'CUDA Version : 12.4' ;;
-  *--loop*) echo 'index, temperature.gpu'; echo '1, 77'; touch {folder}/sampled; sleep 60 ;;
+  *--loop*) echo 'index, temperature.gpu'; echo '1, 77'
+     # An earlier step's sampler must not speak for this one's.
+     until [ -e {folder}/load1 ]; do sleep 0.05; done; touch {folder}/sampled; sleep 60 ;;
   *) echo 'index, pstate'
      for gpu in $(echo "${{3#--id=}}" | tr , ' '); do
        echo "$gpu, $(cat {folder}/state$gpu 2>/dev/null || echo P0)"
