@@ -33,6 +33,8 @@ OUT_OF = [resource for resource, _, _ in RESOURCES]
 # The remove reasons of crabwrap's own periodic_remove.
 FROM_HOLD = "crabwrap removed the job from hold"
 OUT_OF_PATIENCE = "crabwrap removed the job, which none of its remaining sites would run"
+SET_ASIDE = "crabwrap removed the idle job, whose kind is paused, to make room for other kinds"
+NO_MACHINE = "crabwrap removed the job, since no machine took its raised request in a day"
 # The reason of the condor_rm by which `resubmit` gets an idle job submitted again.
 FOR_NEW_REQUEST = "crabwrap removed the idle job, to change its request"
 
@@ -175,7 +177,7 @@ def is_blameless(outcome: Outcome, cause: Cause | None) -> bool:
         cause in ("removed", "held")
         and (
             "OtherJobRemoveRequirements" in reason
-            or reason.startswith(("DAG Abort:", "DAG Removed:", OUT_OF_PATIENCE, FOR_NEW_REQUEST))
+            or reason.startswith(("DAG Abort:", "DAG Removed:", OUT_OF_PATIENCE, FOR_NEW_REQUEST, SET_ASIDE))
         )
     )
 

@@ -6,7 +6,7 @@ policy's and its rule's, or else is free, for a reason that has a bound of its o
 
 from __future__ import annotations
 
-from crabwrap.core.causes import OUT_OF_PATIENCE, cause_of, is_blameless, ran_at_bad_place
+from crabwrap.core.causes import NO_MACHINE, OUT_OF_PATIENCE, cause_of, is_blameless, ran_at_bad_place
 from crabwrap.core.decision import Decision
 from crabwrap.core.effects import Retry, apply_effects, carry_over, limit_reached
 from crabwrap.core.policy import BACKSTOP, Rule
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 MOST_BLAMELESS = 20  # free attempts that were lost, or removed with the DAG
 _OWN_RETRY = Rule(name="RETRY")  # stands in where the policy has no catch-all
-_EXCUSES = {"host": "the host is at fault", "outage": "the whole DAG is failing"}
+_EXCUSES = {"host": "the host is at fault", "outage": "its siblings are failing too"}
 
 
 def decide(policy: Policy, history: History, outcome: Outcome, seed: int = 0) -> Decision:
@@ -42,6 +42,8 @@ def decide(policy: Policy, history: History, outcome: Outcome, seed: int = 0) ->
         said = [what_happened(outcome, cause), rule.message if rule else None, verdict]
         if outcome.learned.get("sized"):
             said.append("Its request came from what its siblings needed.")
+        if outcome.learned.get("doubted") and decision.action == "retry":
+            said.append("No sibling has recovered from this, so it waits while a few try.")
         decision.reason = " ".join(filter(None, said))
     return decision
 
@@ -76,6 +78,9 @@ def _judge(
     if cause == "submit":
         decision.action = "fail"
         return None, "DAGMan cannot retry that."
+    if outcome.remove_reason == NO_MACHINE:
+        decision.action = "fail"
+        return None, "Resubmit it with a smaller request, or with other requirements."
     rule = None
     if is_blameless(outcome, cause) and history.blameless < MOST_BLAMELESS:
         decision.action, decision.free = "retry", "blameless"
@@ -130,7 +135,7 @@ def _apply(
         return f"It runs again, and spends no budget: {_EXCUSES[decision.free]}.{refunded}"
     if rule is None:
         return "No rule matches, so the node fails."
-    at_limit = limit_reached(policy, rule, decision)
+    at_limit = limit_reached(policy, rule, outcome, decision)
     return at_limit or _spend(policy, history, outcome, rule, decision, seed) + refunded
 
 

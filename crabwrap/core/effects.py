@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from crabwrap.core.policy import Policy
 
 MOST_AVOIDED = 100
+_UNKNOWN = "though the collector cannot say whether any machine has that"
 
 
 class Effects(Record):
@@ -61,13 +62,17 @@ def apply_effects(retry: Retry, decision: Decision) -> list[str]:
     return [words for effect in _EFFECTS for words in effect(retry, decision)]
 
 
-def limit_reached(policy: Policy, rule: Effects, decision: Decision) -> str | None:
+def limit_reached(policy: Policy, rule: Effects, outcome: Outcome, decision: Decision) -> str | None:
     """Why a retry would be in vain: the job ran out of something that the rule cannot raise."""
     for resource, field, _ in RESOURCES:
         if decision.cause == resource and getattr(rule, f"{resource}_factor") > 1:
             limit = getattr(policy.limits, resource)
             if (getattr(decision, field) or 0) >= limit:
                 return f"It cannot get more: limits.{resource} is {show_amount(resource, limit)}."
+            largest = outcome.learned.get("largest")
+            if largest and (getattr(decision, field) or 0) >= largest:
+                most = show_amount(resource, largest)
+                return f"It cannot get more: the largest machine that it matches has {most}."
     return None
 
 
@@ -77,18 +82,27 @@ def _grow(retry: Retry, decision: Decision) -> Iterator[str]:
         # A job that sets no runtime has none to raise.
         if factor > 1 and (asked or resource != "runtime"):
             wanted = round_up(factor * max(asked, getattr(retry.outcome, use) or 0))
-            amount = min(wanted, getattr(retry.policy.limits, resource))
+            largest = retry.outcome.learned.get("largest") if resource == decision.cause else None
+            amount = min(wanted, getattr(retry.policy.limits, resource), largest or wanted)
             if amount > asked:
                 setattr(decision, field, amount)
                 decision.grown = [*decision.grown, resource]
                 yield f"with {show_amount(resource, amount)} of {resource}"
+                if largest is not None and largest in (0, amount):
+                    yield "which is all that any machine has" if largest else _UNKNOWN
 
 
 def _move(retry: Retry, decision: Decision) -> Iterator[str]:
     rule, outcome = retry.rule, retry.outcome
     hosts = outcome.guilty_hosts or ([outcome.host] if outcome.host else [])
     hosts = hosts if rule.change_host else []
-    sites = [outcome.site] if rule.change_site and outcome.site else []
+    # Two hosts of one site are more likely to share a fault than to have one each.
+    is_twice = rule.change_host and any(
+        charge.site == outcome.site and charge.host not in (None, outcome.host)
+        for charge in retry.history.charges
+        if charge.rule == decision.rule
+    )
+    sites = [outcome.site] if (rule.change_site or is_twice) and outcome.site else []
     if hosts or sites:
         decision.avoid_hosts = _appended(decision.avoid_hosts, hosts)
         decision.avoid_sites = _appended(decision.avoid_sites, sites)

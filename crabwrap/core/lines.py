@@ -39,6 +39,7 @@ _FACTS: dict[str, Any] = {
     "bad_sites": list,
     "outage_from": (int, float),
     "outage_until": (int, float),
+    "largest": (int, float),
 }
 _EVIDENCE = frozenset(
     ("exit_code", "signal", "report_code", "pre_code", "post_code", "hold_code", "hold_reason",

@@ -55,6 +55,7 @@ if TYPE_CHECKING:
         "succeed", "retry", "park", "fail",  # the attempt is settled, with this decision
         "skip",  # the node's own PRE_SKIP
         "expire",  # nobody came for a parked node within limits.park
+        "give up",  # its retry waited while others tried theirs, and none recovered
         "resubmit",  # a person starts the node again, by name or with all the failed ones
         "reopen",  # a job has run though the node had stopped: someone started it without PRE
     ]  # fmt: skip
@@ -69,7 +70,13 @@ _SETTLING: dict[NodeEvent, State] = {
 TRANSITIONS: dict[State, dict[NodeEvent, State]] = {
     "ready": {"prepare": "started", "skip": "succeeded", "resubmit": "ready", **_SETTLING},
     "started": {"withdraw": "ready", "resubmit": "started", **_SETTLING},
-    "waiting": {"prepare": "started", "skip": "succeeded", "resubmit": "ready", **_SETTLING},
+    "waiting": {
+        "prepare": "started",
+        "skip": "succeeded",
+        "give up": "failed",
+        "resubmit": "ready",
+        **_SETTLING,
+    },
     "parked": {"resubmit": "ready", "expire": "failed", "reopen": "ready"},
     "failed": {"resubmit": "ready", "reopen": "ready"},
     "succeeded": {"reopen": "ready"},
@@ -94,6 +101,8 @@ class Pending(Record):
     submit: str | None = None
     macros: Mapping[str, str] = {}
     home: str | None = None  # where the state folder was
+    work: str | None = None  # its kind
+    work_name: str | None = None
     # From `gather` on. The node's own POST may move the logs away, and then defer or be killed.
     outcome: Outcome | None = None
     evidence: Evidence | None = None
@@ -138,6 +147,7 @@ class Node(Record):
     script_due: float | None = None  # when its own deferred script may run again
     renewals: int = 0  # how many resubmits of the whole DAG it has taken in
     is_scout: bool = False  # its retry goes ahead of new nodes: see learn/hopeless.py
+    awaits: str | None = None  # what the DAG has to find out before its retry: see learn/door.py
 
     def allows(self, event: NodeEvent) -> bool:
         return event in TRANSITIONS[self.state]
@@ -147,7 +157,7 @@ class Node(Record):
             raise RuntimeError(f"{self.name} is {self.state}, and cannot {event}")
         state = TRANSITIONS[self.state][event]
         kept = self.pending if state == "started" else None
-        cleared = {"pending": kept, "not_before": None, "script_due": None}
+        cleared = {"pending": kept, "not_before": None, "script_due": None, "awaits": None}
         return self.replace(state=state, **{**cleared, **changes})
 
     # The events.
@@ -163,6 +173,15 @@ class Node(Record):
         kept = pending.replace(outcome=outcome, evidence=evidence, known=known)
         return self._on("gather", pending=kept)
 
+    def decided(
+        self, policy: Policy, outcome: Outcome, now: float, run: int, signature: str | None = None
+    ) -> Node:
+        """Settled by the policy, and by whatever the outcome says that the DAG has learned."""
+        from crabwrap.core.decide import decide
+
+        decision = decide(policy, self.history, outcome).in_full()
+        return self.settled(Attempt(outcome=outcome, decision=decision, decided=now, run=run, signature=signature))
+
     def settled(self, attempt: Attempt, is_scout: bool = False) -> Node:
         decision = attempt.decision
         # A job's success stands, even if the node's own ABORT-DAG-ON 0 now ends the DAG.
@@ -177,6 +196,10 @@ class Node(Record):
 
     def skipped(self, code: int) -> Node:
         return self._on("skip", reason=f"Its own PRE_SKIP {code} skipped the job.")
+
+    def given_up(self) -> Node:
+        why = "The siblings that tried all failed alike, so it looks like a bug, and the node fails."
+        return self._on("give up", reason=f"{self.reason} {why}")
 
     def deferred(self, until: float) -> Node:
         """One of its own scripts has asked to be run again later. The state stays."""
@@ -275,6 +298,17 @@ class Node(Record):
         if not attempts or self.state == "failed" or getattr(self.entries[-1], "had_failed", None):
             return False
         return attempts[-1].decision.action == "park"
+
+    @property
+    def wait_keys(self) -> list[str]:
+        """Those under which the DAG may hold its retry back: its kind, and what it awaits."""
+        attempts = self.attempts
+        work = [attempts[-1].outcome.work or ""] if attempts else []
+        return [*work, *([self.awaits] if self.awaits else [])]
+
+    def held_until(self, waits: Mapping[str, float]) -> float | None:
+        """When to ask the DAG for its turn, given `learn.door.waits`. None if it need not."""
+        return max((waits[key] for key in self.wait_keys if key in waits), default=None)
 
     def awaits_run_after(self, run: int) -> bool:
         """Whether it was resubmitted in a run whose DAGMan had given it up."""

@@ -25,7 +25,9 @@ if TYPE_CHECKING:
         outage_from: float
         outage_until: float
         excused: bool  # the bad place or the outage explains this very failure
-        hopeless: int  # how many nodes spent all their retries on it
+        hopeless: int  # from release 1.0, which cut such a failure's retries at once
+        doubted: bool  # its retry looks hopeless, and waits
+        largest: float  # of the request that ran out, on any machine; 0 if nobody knows
         sized: bool  # its request came from its siblings
         breaker: Literal["abort"]
 
@@ -62,6 +64,7 @@ class Outcome(Record):
     checkpointed: bool | None = None  # the attempt committed a new, verified checkpoint
     reruns: Sequence[Rerun] = ()  # earlier runs of the same job, in the queue
     work: str | None = None  # names the node's kind: nodes with one program and the same requests
+    work_name: str | None = None  # that kind, for people
     learned: Facts = {}
     own_retries: int | None = None
     unless_exit: int | None = None

@@ -48,9 +48,8 @@ class ReportTable(Record):
 class QuarantineTable(Record):
     enabled: bool = False
     nodes: int = 4
-    duration: float = 3600
+    duration: float = 600
     sites: bool = True
-    head_start: float = 15
 
 
 class SizingTable(Record):
@@ -71,6 +70,7 @@ class BreakerTable(Record):
     sample: int = 20
     share: float = 0.8
     trial: float = 15
+    patience: float = 6 * 3600
 
 
 class RunnerTable(Record):

@@ -1,184 +1,238 @@
-"""Stops starting jobs while most recent nodes fail, on several hosts.
+"""Pauses a kind while it fails as if something that it needs were down.
 
-`recent` holds successes and each node's first failure. Repeats do not count: the end of a DAG
-is mostly retries of its few broken nodes, and that is no outage.
+A kind is worth waiting for if it has worked before, or if its error names a passing fault.
+Otherwise it has a bug, and hopeless.py ends it. A pause holds back as little as will do:
+
+- While the failures are on a few of the kind's hosts, it only keeps off those. It may be they that
+  are bad, and jobs on the others will show it.
+- Where failures are slow, new jobs go on, since they take hours to use up a retry. Only nodes that
+  have failed twice wait.
+- Otherwise the kind starts one trial job now and then, until one gets past where the others fail.
 """
 
 from __future__ import annotations
 
 from crabwrap.core.learn import quarantine
-from crabwrap.core.learn.knowledge import (
-    Outage,
-    Pause,
-    Result,
-    median,
-)
-from crabwrap.core.learn.observation import doing_well
+from crabwrap.core.learn.knowledge import Outage, Pause, median
+from crabwrap.core.learn.observation import SAME_TIME_S, WINDOW
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from crabwrap.core.learn.knowledge import Knowledge
+    from crabwrap.core.learn.knowledge import Knowledge, Result
     from crabwrap.core.learn.observation import Observation, Surroundings
     from crabwrap.core.outcome import Facts
     from crabwrap.core.policy import Policy
 
-_MOST_RECENT = 1000
-_LONGEST_TRIAL_GAP_S = 3600
+MOST_PAUSES = 20  # each is in every job's requirements
+_MOST_LOCAL = 20  # hosts
+_SLOW_S = 300
+_LONGEST_GAP_S = 3600
+_FALSE_ALARM = 0.0001  # the chance that a kind's usual failures make a given streak
+_LAST_CHANCE = 3  # nodes that must meet a passing fault, before one is saved from failing by it
 
 
-def _add(knowledge: Knowledge, seen: Observation) -> None:
-    knowledge.recent.append(
-        Result(
-            failed=seen.cause is not None,
-            host=seen.host,
-            site=seen.site,
-            wall_s=seen.wall_s,
-            time=seen.time,
-        )
+def _firsts(knowledge: Knowledge, work: str) -> list[Result]:
+    """Repeats do not count: the end of a DAG is mostly retries of its few broken nodes."""
+    recent = knowledge.kind(work).recent
+    return [r for r in recent if not r.is_repeat and not knowledge.bar_on(r.host, r.site, work)]
+
+
+def may_trip(knowledge: Knowledge, policy: Policy, seen: Observation) -> bool:
+    """Whether most of the kind's latest nodes failed. The failure may not be noted yet."""
+    latest = _firsts(knowledge, seen.work)[-policy.breaker.sample :]
+    failures = sum(result.failed for result in latest)
+    return seen.is_passing or failures + 1 >= policy.breaker.share * policy.breaker.sample
+
+
+def aborts(knowledge: Knowledge, policy: Policy, seen: Observation, around: Surroundings) -> bool:
+    """With `action = "abort"`, a bug trips the breaker too. One black hole does not."""
+    size = policy.breaker.sample
+    latest = _firsts(knowledge, seen.work)[-size:]
+    failures = [result for result in latest if result.failed]
+    if len(latest) < size or len({result.host for result in failures}) < 2:
+        return False
+    lasted = median([result.wall_s for result in failures])
+    well = [peer for peer in around.of_kind(seen.work) if peer.outlasts(lasted)]
+    return len(failures) >= policy.breaker.share * (size + len(well))
+
+
+def note_failure(
+    knowledge: Knowledge, policy: Policy, seen: Observation, around: Surroundings, is_last: bool
+) -> None:
+    """`is_last` says that the node would fail for good."""
+    pause = knowledge.pauses.get(seen.work)
+    if pause and pause.covers(seen.host, seen.site):
+        pause.lasted = min(pause.lasted, seen.wall_s)
+        if pause.is_local and seen.time >= pause.next_trial:
+            pause.next_trial = seen.time + max((seen.time - pause.since) / 2, set_aside_after(policy))
+        return
+    if seen.work in knowledge.given_up or not (pause or len(knowledge.pauses) < MOST_PAUSES):
+        return
+    streak = _streak(knowledge, policy, seen, is_last)
+    if streak and not _has_passed(knowledge, seen.work, streak, around):
+        _trip(knowledge, policy, seen, streak, around)
+
+
+def _streak(
+    knowledge: Knowledge, policy: Policy, seen: Observation, is_last: bool
+) -> Sequence[Result]:
+    """The kind's latest failures, if they are more than its usual luck would bring."""
+    from math import ceil, log
+
+    kind, firsts = knowledge.kind(seen.work), _firsts(knowledge, seen.work)
+    failures = [result for result in firsts if result.failed]
+    size, share = policy.breaker.sample, policy.breaker.share
+    unlikely = log(_FALSE_ALARM) / log(min(max(kind.usual_rate, 0.01), 0.99))
+    needed = ceil(max(share * size, min(unlikely, WINDOW * 3 / 4)))
+    is_mostly = len(firsts) >= size and sum(r.failed for r in firsts[-size:]) >= share * size
+    if is_mostly and len(failures) >= needed and not seen.alike:
+        return failures[-needed:]
+    if is_last and seen.is_passing and len(failures) >= _LAST_CHANCE:
+        return failures[-_LAST_CHANCE:]
+    return ()
+
+
+def _has_passed(
+    knowledge: Knowledge, work: str, streak: Sequence[Result], around: Surroundings
+) -> bool:
+    """Whether a job has got past the point where these failed, since the first of them did."""
+    lasted = median([result.wall_s for result in streak])
+    since = min(result.began + result.wall_s for result in streak)
+    well = [(r.began, r.wall_s) for r in knowledge.kind(work).recent if not r.failed]
+    well += [(peer.started, peer.wall_s) for peer in around.of_kind(work) if peer.outlasts(lasted)]
+    return any(began + min(wall_s, lasted) > since + SAME_TIME_S for began, wall_s in well)
+
+
+def _trip(
+    knowledge: Knowledge,
+    policy: Policy,
+    seen: Observation,
+    streak: Sequence[Result],
+    around: Surroundings,
+) -> None:
+    kind, lasted = knowledge.kind(seen.work), median([result.wall_s for result in streak])
+    well = [peer for peer in around.of_kind(seen.work) if peer.outlasts(lasted)]
+    if not (kind.successes or well or seen.is_passing):
+        return
+    old = knowledge.pauses.get(seen.work)
+    good = max((r.began for r in kind.recent if not r.failed), default=0)
+    began = min(r.began for r in (*streak, *(r for r in kind.recent if r.failed and r.began > good)))
+    pause = Pause(
+        name=kind.name,
+        why=f"its latest nodes all failed ({seen.text})",
+        since=old.since if old else seen.time,
+        began=old.began if old else began,
+        lasted=lasted,
+        next_trial=seen.time + policy.breaker.trial,
     )
-    del knowledge.recent[:-_MOST_RECENT]
+    places = {(r.host, r.site) for r in (*around.of_kind(seen.work), *kind.recent)}
+    usable = {place for place in places if not knowledge.bar_on(*place, seen.work)}
+    _confine(pause, {(r.host, r.site) for r in streak}, usable, old)
+    if pause.is_local and lasted > _SLOW_S:
+        return  # slow failures on a few hosts are for the quarantine alone
+    if pause.is_local:
+        pause.next_trial = seen.time + set_aside_after(policy)
+    else:
+        quarantine.pardon(knowledge, seen.work, pause.began)
+        kind.prospects = {}
+    knowledge.pauses[seen.work] = pause
+
+
+def _confine(
+    pause: Pause,
+    failing: set[tuple[str | None, str | None]],
+    usable: set[tuple[str | None, str | None]],
+    old: Pause | None,
+) -> None:
+    """To the few hosts, or the one site, where it fails: if the kind is known to have others."""
+    hosts = sorted({*(old.hosts if old else ()), *(host or "" for host, _ in failing)})
+    sites = {*(old.sites if old else ()), *(site for _, site in failing)}
+    is_few = len(hosts) <= max(2, min(len(usable) // 4, _MOST_LOCAL)) and not (old and old.sites)
+    if is_few and any(host not in hosts for host, _ in usable):
+        pause.hosts = hosts
+    elif len(sites) == 1 and any(site not in sites for _, site in usable):
+        pause.sites = [site for site in sites if site]
 
 
 def note_success(knowledge: Knowledge, seen: Observation) -> None:
-    _add(knowledge, seen)
-    # A job that was already running proves nothing about new ones.
-    if knowledge.pause and seen.time - seen.wall_s >= knowledge.pause.since:
-        resume(knowledge, seen.time)
+    pause = knowledge.pauses.get(seen.work)
+    if seen.work in knowledge.given_up:
+        knowledge.given_up.remove(seen.work)
+    # A job that was already past the failing point proves nothing about new ones.
+    if pause and pause.covers(seen.host, seen.site):
+        if seen.began + min(seen.wall_s, pause.lasted) >= pause.since:
+            resume(knowledge, seen.work, seen.time)
 
 
-def _sample(knowledge: Knowledge, size: int) -> list[Result]:
-    """A quarantined host's failures are explained already."""
-    sample: list[Result] = []
-    for result in reversed(knowledge.recent):
-        if not knowledge.is_barred(result.host, result.site):
-            sample.append(result)
-            if len(sample) == size:
-                break
-    return sample
-
-
-def trips(knowledge: Knowledge, policy: Policy, seen: Observation, around: Surroundings) -> bool:
-    if knowledge.pause or knowledge.breaker_spent or not seen.blameable or seen.earlier:
-        return False
-    _add(knowledge, seen)
-    size, share = policy.breaker.sample, policy.breaker.share
-    sample = _sample(knowledge, size)
-    failures = [result for result in sample if result.failed]
-    if len(sample) < size or len(failures) < share * size:
-        knowledge.failures_in_a_row = knowledge.failures_excused = 0
-        return False
-    if knowledge.is_barred(seen.host, seen.site):
-        return False
-    # The sample is small and a pool can be large, so count on while it stays this bad.
-    knowledge.failures_in_a_row = (
-        knowledge.failures_in_a_row + 1 if knowledge.failures_in_a_row else len(failures)
-    )
-    lasted = median([result.wall_s for result in failures])
-    well = [peer for peer in around.peers() if doing_well(peer, lasted, margin=1)]
-    if knowledge.failures_in_a_row < share * (
-        knowledge.failures_in_a_row + size - len(failures) + len(well)
-    ):
-        return False
-
-    # One black hole must not pass for an outage: without the worst host, most must still fail.
-    hosts = [result.host for result in failures]
-    worst = max(hosts, key=hosts.count)
-    rest = [result.failed for result in sample if result.host != worst]
-    rest += [False for peer in well if peer.host != worst]
-    blamed_alike = any(b.signature == seen.signature for b in knowledge.barred["host"].values())
-    if not ((sum(rest) >= 2 and sum(rest) * 2 >= len(rest)) or (blamed_alike and not rest)):
-        return False
-
-    # This asks the schedd, so its answer stands until the count has doubled.
-    if knowledge.failures_in_a_row < knowledge.failures_excused:
-        return False
-    knowledge.failures_excused = 2 * knowledge.failures_in_a_row
-    return bool(
-        knowledge.failures_in_a_row
-        >= share * (knowledge.failures_in_a_row + around.outlasting(lasted + 1))
-    )
-
-
-def trip(knowledge: Knowledge, policy: Policy, seen: Observation) -> float:
-    """Returns when the outage began: at the start of the stretch in which most results failed."""
-    failures, balance, best, began = 0, 0, 0, seen.time
-    for result in reversed(knowledge.recent):
-        balance += 1 if result.failed else -1
-        failures += result.failed
-        if balance > best:
-            best, began = balance, min(began, result.time)
-    walls = [result.wall_s for result in knowledge.recent[-best:] if result.failed]
-    knowledge.pause = Pause(
-        since=seen.time,
-        began=began,
-        lasted=median(walls or [0]),
-        next_trial=seen.time + policy.breaker.trial,
-        why=f"most recent nodes failed, on several hosts ({seen.text})",
-    )
-    return began
-
-
-def outage_may_be_starting(knowledge: Knowledge, policy: Policy) -> bool:
-    """While it may be, nothing is called hopeless."""
-    half = max(policy.breaker.sample // 2, 1)
-    latest = _sample(knowledge, half)
-    armed = policy.breaker.enabled and not knowledge.breaker_spent
-    return bool(armed and len(latest) == half and all(result.failed for result in latest))
-
-
-def outage_among(knowledge: Knowledge, times: Sequence[float | None]) -> Facts:
-    if knowledge.pause:
-        return {"outage_from": knowledge.pause.began}
-    if knowledge.outage:
-        began, ended = knowledge.outage.began, knowledge.outage.ended
-        if any(time is not None and began <= time <= ended for time in times):
-            return {"outage_from": began, "outage_until": ended}
+def outage_among(knowledge: Knowledge, seen: Observation, times: Sequence[float | None]) -> Facts:
+    pause, outage = knowledge.pauses.get(seen.work), knowledge.kind(seen.work).outage
+    if pause and pause.covers(seen.host, seen.site):
+        return {"outage_from": pause.began}
+    if outage and any(time is not None and outage.began <= time <= outage.ended for time in times):
+        return {"outage_from": outage.began, "outage_until": outage.ended}
     return {}
 
 
-def _long_enough(pause: Pause) -> float:
-    """With ten-hour jobs, waiting for a trial's success would idle the DAG for ten hours."""
-    return pause.lasted * 3 + 600
+def holds_all(pause: Pause) -> bool:
+    """Whether the kind starts only trials."""
+    return not pause.is_local and pause.lasted <= _SLOW_S
+
+
+def set_aside_after(policy: Policy) -> float:
+    """How long a pause keeps idle jobs, which fill DAGMan's throttles and so hold up other kinds."""
+    return 8 * policy.breaker.trial
+
+
+def _ends(pause: Pause, policy: Policy) -> float:
+    return pause.since + min(policy.breaker.patience, policy.limits.park)
 
 
 def jobs_wait_until(pause: Pause, policy: Policy) -> float:
     """Each trial moves this on. So jobs that no hook can reach any more start by themselves."""
-    ends = pause.since + policy.limits.park
-    return min(pause.next_trial + _long_enough(pause), ends)
+    if pause.is_local:
+        return pause.next_trial
+    return min(pause.next_trial + _LONGEST_GAP_S, _ends(pause, policy)) if holds_all(pause) else 0
 
 
-def take_trial(knowledge: Knowledge, policy: Policy, now: float, around: Surroundings) -> bool:
-    """Whether one job may start now. Trials grow rarer as the pause goes on."""
-    pause = knowledge.pause
-    if not pause or now < pause.next_trial:
-        return False
-    long_enough = _long_enough(pause)
+def take_trial(
+    knowledge: Knowledge, policy: Policy, work: str, tried: int, now: float, around: Surroundings
+) -> bool:
+    """Whether a node may start now, as a trial. It has `tried` so often in this outage."""
+    pause = knowledge.pauses[work]
     if any(
-        peer.failed is None and peer.started >= pause.since and peer.wall_s >= long_enough
-        for peer in around.peers()
+        peer.started + pause.lasted >= pause.since and peer.outlasts(pause.lasted * 1.2 + 30)
+        for peer in around.of_kind(work)
     ):
-        resume(knowledge, now)
+        resume(knowledge, work, now)
         return False
-    gap = min((now - pause.since) / 4, _LONGEST_TRIAL_GAP_S)
-    pause.next_trial = now + max(gap, policy.breaker.trial)
+    gap = max(min((now - pause.since) / 12, _LONGEST_GAP_S), policy.breaker.trial, pause.lasted / 4)
+    # Those that have tried least go first: they have retries left, and may not be broken.
+    if now < pause.next_trial + policy.breaker.trial * min(tried, 8):
+        return False
+    pause.next_trial = now + gap
     return True
 
 
-def resume(knowledge: Knowledge, now: float) -> None:
-    if knowledge.pause:
-        knowledge.outage = Outage(began=knowledge.pause.began, ended=now)
-        quarantine.clear_marks(knowledge)
-    knowledge.pause, knowledge.recent = None, []
-    knowledge.failures_in_a_row = knowledge.failures_excused = 0
+def resume(knowledge: Knowledge, work: str, now: float) -> None:
+    pause, kind = knowledge.pauses.pop(work), knowledge.kind(work)
+    kind.outage = Outage(began=pause.began, ended=now)
+    kind.recent = [result for result in kind.recent if not result.failed]
 
 
 def expire(knowledge: Knowledge, policy: Policy, now: float) -> None:
-    pause = knowledge.pause
-    if pause and not policy.breaker.enabled:
-        resume(knowledge, now)
-    elif pause and now >= pause.since + policy.limits.park:
-        resume(knowledge, now)
-        # It was no outage after all, or it would trip again at once.
-        knowledge.breaker_spent, knowledge.outage = True, None
+    for work, pause in list(knowledge.pauses.items()):
+        if pause.is_local:
+            pause.hosts = [host for host in pause.hosts if not knowledge.bar_on(host, None, work)]
+            pause.sites = [site for site in pause.sites if not knowledge.bar_on(None, site, work)]
+            # Once the quarantine has taken over, or nothing has failed there for long.
+            if not pause.is_local or now > 2 * pause.next_trial - pause.since:
+                del knowledge.pauses[work]
+                continue
+        if not policy.breaker.enabled or policy.breaker.action != "pause":
+            resume(knowledge, work, now)
+        elif now >= _ends(pause, policy):
+            # It was no outage after all, and would trip again at once.
+            del knowledge.pauses[work]
+            knowledge.given_up = [*knowledge.given_up, work][-MOST_PAUSES:]

@@ -1,74 +1,164 @@
-"""Gives fewer retries to a failure that used up several nodes' retries and never recovered."""
+"""Holds back retries that look hopeless, while a few nodes try theirs for the others.
+
+A guess only delays a node. If one scout recovers, they all come back. They fail only once every
+scout has spent its retries, and the failure has outlasted a short fault. A failure with no error
+line is like no other, and a node's own RETRY is always honoured.
+"""
 
 from __future__ import annotations
 
-from crabwrap.core.learn.knowledge import (
-    Prospects,
-    touch,
-)
+from crabwrap.core.causes import OUT_OF
+from crabwrap.core.learn.knowledge import Doubt, Prospects, touch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Literal
+
     from crabwrap.core.decision import Decision
-    from crabwrap.core.learn.knowledge import Knowledge
-    from crabwrap.core.learn.observation import Observation
-    from crabwrap.core.outcome import Facts
+    from crabwrap.core.learn.knowledge import Kind, Knowledge
+    from crabwrap.core.learn.observation import Observation, Surroundings
     from crabwrap.core.policy import Policy
 
-MOST_FAILURES = 500
-_SECOND_CHANCE = 20  # every so many nodes, one keeps its retries: the fault may have been mended
-
-
-def is_hopeless(failure: Prospects, policy: Policy) -> bool:
-    return failure.exhausted >= policy.hopeless.nodes and not failure.recovered
-
-
-def verdict(knowledge: Knowledge, policy: Policy, seen: Observation) -> Facts:
-    failure = knowledge.failures.get(f"{seen.rule} {seen.signature}")
-    if not failure or not is_hopeless(failure, policy):
-        return {}
-    node = seen.node
-    if not _repeats(seen) and failure.cut % _SECOND_CHANCE == _SECOND_CHANCE - 1:
-        failure.cut += 1
-        failure.spared = node
-    if failure.spared == node:
-        return {}
-    failure.cut += 1
-    return {"hopeless": failure.exhausted}
-
-
-def _repeats(seen: Observation) -> int:
-    return [failure.signature for failure in seen.earlier].count(seen.signature)
+MOST_DOUBTS = 100
+_MOST_FAILURES = 8  # for each kind
+_MOST_SCOUTS = 30
+_SAMPLED = 10  # after the first few, one node in so many is a scout
+_SHORT_FAULT_S = 180
+_LOOK_S = 30
+_MISTAKE = 0.002  # the chance that retries which do help have all failed so far
 
 
 def note_decision(
-    knowledge: Knowledge, policy: Policy, seen: Observation, decision: Decision
+    knowledge: Knowledge, policy: Policy, seen: Observation, decision: Decision, around: Surroundings
+) -> Literal["scout", "doubt", None]:
+    """Whether the retry goes ahead of new nodes, so that the DAG finds out early, or waits."""
+    kind = knowledge.kind(seen.work)
+    if decision.free:
+        return None
+    was_scout = _call_back(knowledge, kind, seen)
+    if not (seen.has_line and (seen.blameable or seen.cause in OUT_OF)):
+        return None
+    prospects, repeats = _count(knowledge, kind, seen, decision), len(seen.alike)
+    if decision.action != "retry" or prospects.recovered:
+        return None
+    is_early = not repeats and prospects.nodes <= policy.hopeless.nodes + 2
+    is_sampled = not repeats and prospects.nodes % _SAMPLED == 0
+    if was_scout or is_early or (is_sampled and len(prospects.scouts) < _MOST_SCOUTS):
+        prospects.scouts.append(seen.node)
+        # Only its first retry goes ahead, or a short fault would use up them all.
+        return "scout" if is_early and not seen.is_passing else None
+    is_owed = repeats < policy.hopeless.max_retries or decision.delay_s
+    if is_owed or not _looks_hopeless(knowledge, policy, seen, prospects, around):
+        return None
+    doubt = Doubt(name=kind.name, text=seen.text, next_look=seen.time + _LOOK_S)
+    touch(knowledge.doubts, key_of(seen), doubt, MOST_DOUBTS)
+    return "doubt"
+
+
+def key_of(seen: Observation) -> str:
+    return f"{seen.work} {seen.rule} {seen.signature}"
+
+
+def _count(knowledge: Knowledge, kind: Kind, seen: Observation, decision: Decision) -> Prospects:
+    key, now, repeats = key_of(seen), seen.time, len(seen.alike)
+    if key in kind.prospects and kind.prospects[key].since < knowledge.resubmitted:
+        del kind.prospects[key]  # a person has looked since, and probably mended something
+    blank = Prospects(since=now, latest=now, heard=now, wall_s=0)
+    prospects = touch(kind.prospects, key, blank, _MOST_FAILURES)
+    prospects.heard, prospects.wall_s = now, seen.wall_s
+    prospects.nodes += not repeats
+    prospects.again += repeats == 1
+    prospects.exhausted += bool(repeats) and decision.action != "retry"
+    if not repeats:
+        prospects.latest = now
+    return prospects
+
+
+def _call_back(knowledge: Knowledge, kind: Kind, seen: Observation) -> bool:
+    """A scout's attempt has ended. Returns whether it was scouting this very failure."""
+    was_scout = False
+    for key, prospects in kind.prospects.items():
+        if seen.node in prospects.scouts:
+            prospects.scouts.remove(seen.node)
+            was_scout = was_scout or key == key_of(seen)
+            if key in knowledge.doubts:
+                knowledge.doubts[key].next_look = 0
+    return was_scout
+
+
+def _looks_hopeless(
+    knowledge: Knowledge, policy: Policy, seen: Observation, prospects: Prospects, around: Surroundings
 ) -> bool:
-    """Returns whether this retry is a scout.
-
-    Retries queue behind every new node, so the DAG would learn only at its end whether they pay.
-    The first few nodes to meet a failure therefore go ahead.
-    """
-    if not (policy.hopeless.enabled and seen.blameable) or decision.free:
+    if seen.cause in OUT_OF:  # one raise is always worth trying
+        return bool(seen.alike) and prospects.again >= policy.hopeless.nodes
+    is_outage = seen.is_passing and seen.work not in knowledge.given_up
+    if seen.has_own_retry or is_outage or seen.work in knowledge.pauses:
         return False
-    blank = Prospects(text=seen.text)
-    failure = touch(knowledge.failures, f"{seen.rule} {seen.signature}", blank, MOST_FAILURES)
-    if failure.recovered or is_hopeless(failure, policy):
-        return False
-    if decision.exhausted and _repeats(seen):
-        failure.exhausted += 1
-    if seen.node not in failure.scouts and len(failure.scouts) <= policy.hopeless.nodes:
-        failure.scouts.append(seen.node)
-    return seen.node in failure.scouts and decision.action == "retry"
+    return _is_unlikely(knowledge, policy, seen.work, prospects, around)
 
 
-def note_recovery(knowledge: Knowledge, seen: Observation) -> None:
+def _is_unlikely(
+    knowledge: Knowledge, policy: Policy, work: str, prospects: Prospects, around: Surroundings
+) -> bool:
+    """That a retry succeeds. A kind that has never worked needs no failed retry to show it."""
+    from math import log
+
+    kind = knowledge.kind(work)
+    well = sum(peer.outlasts(prospects.wall_s * 2) for peer in around.of_kind(work))
+    if work in knowledge.given_up or not (kind.successes or well):
+        return True
+    # If the failure struck at random, a retry would do as well as the kind's first attempts.
+    rate = min((kind.successes + well) / (kind.successes + well + kind.failures), 0.9)
+    return prospects.again >= max(4 * policy.hopeless.nodes, log(_MISTAKE) / log(1 - rate))
+
+
+def note_success(knowledge: Knowledge, seen: Observation) -> None:
+    kind = knowledge.kind(seen.work)
+    _call_back(knowledge, kind, seen)
     for earlier in seen.earlier:
-        failure = knowledge.failures.get(f"{earlier.rule} {earlier.signature}")
-        if failure and earlier.host not in knowledge.barred["host"]:
-            failure.recovered += 1
+        key = f"{seen.work} {earlier.rule} {earlier.signature}"
+        if key in kind.prospects and not knowledge.bar_on(earlier.host, None, seen.work):
+            kind.prospects[key].recovered = True
+            knowledge.doubts.pop(key, None)
 
 
-def forget(knowledge: Knowledge) -> None:
-    for failure in knowledge.failures.values():
-        failure.exhausted, failure.cut, failure.scouts = 0, 0, []
+def verdict(
+    knowledge: Knowledge,
+    policy: Policy,
+    key: str,
+    node: str,
+    is_shortage: bool,
+    now: float,
+    around: Surroundings,
+) -> Literal["go", "wait", "fail"]:
+    """For a node whose retry waits on this doubt."""
+    work = key.partition(" ")[0]
+    doubt, prospects = knowledge.doubts.get(key), knowledge.kind(work).prospects.get(key)
+    if not (doubt and prospects and _still_stands(policy, prospects, now)) or not (
+        is_shortage or _is_unlikely(knowledge, policy, work, prospects, around)
+    ):
+        knowledge.doubts.pop(key, None)
+        return "go"
+    # Where siblings succeed meanwhile, nothing is down. Otherwise, outlast a short fault.
+    span = prospects.latest - prospects.since
+    is_alone = not (is_shortage or knowledge.kind(work).successes)
+    until = prospects.latest + _SHORT_FAULT_S + span / 20 if is_alone else 0
+    doubt.is_proven = not prospects.scouts and now >= until
+    if doubt.is_proven:
+        doubt.next_look = 0
+        return "fail"
+    doubt.next_look = now + max(_LOOK_S, (now - prospects.since) / 20)
+    if prospects.scouts:
+        return "wait"
+    doubt.next_look = min(doubt.next_look, until)
+    if prospects.wall_s > _LOOK_S or now < prospects.heard + _LOOK_S:
+        return "wait"
+    prospects.scouts.append(node)
+    return "go"
+
+
+def _still_stands(policy: Policy, prospects: Prospects, now: float) -> bool:
+    """Not if the scouts have gone silent, or have ended without showing anything."""
+    if not prospects.scouts:
+        return prospects.exhausted >= policy.hopeless.nodes
+    return now < prospects.heard + policy.breaker.patience + 10 * prospects.wall_s

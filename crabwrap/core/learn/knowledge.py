@@ -1,6 +1,7 @@
-"""What a DAG has learned. Every table has a bound, whatever the DAG's size.
+"""What a DAG has learned. Every table has a bound, whatever the size of the DAG or the pool.
 
-store/learned.py checks a stored copy against these annotations, so keep them to plain forms.
+`places` and `kinds` can be large, so the store reads a row only when it is asked for. No mechanism
+may walk through them. The store checks each row against these annotations: keep them plain.
 """
 
 from __future__ import annotations
@@ -9,23 +10,24 @@ from crabwrap.core.record import Record
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import MutableMapping, Sequence
     from typing import TypeVar
 
     Row = TypeVar("Row")
 
 LEVELS = ("host", "site")  # the two sizes of a place
+MOST_PLACES = 10_000
+MOST_KINDS = 300
 
 
 class Mark(Record):
-    """A failure that counts against a place. A success's mark is only its `work`, as text."""
+    """A failure that counts against a place, until the same kind succeeds there."""
 
     work: str
-    signature: str
     node: str  # a digest of its name
     host: str
+    began: float
     wall_s: float
-    time: float
 
 
 class Place(Record):
@@ -34,8 +36,9 @@ class Place(Record):
     site: str | None = None
     runs: int = 0
     failures: int = 0
-    strikes: int = 0  # its recent quarantines, each of which doubles the next
-    marks: list[str | Mark] = []  # for its last few attempts
+    strikes: int = 0  # its quarantines since it last did well, each of which doubles the next
+    marks: list[Mark] = []
+    in_a_row: int = 0  # how many of the last marks came with no success of any kind between
 
 
 class Bar(Record):
@@ -44,50 +47,97 @@ class Bar(Record):
     why: str
     since: float
     until: float | None = None
-    witnesses: list[str] = []  # the nodes that failed there, as in `Mark`
-    signature: str | None = None  # of their failure
+    works: list[str] = []  # the kinds that it keeps out; none means all
 
-
-class Fit(Record):
-    """How one request has suited the nodes of one kind."""
-
-    fitted: int = 0
-    short: int = 0
-    needs: list[float] = []  # what the latest that ran short were given next
-
-
-class Prospects(Record):
-    """Whether retries have helped against one sort of failure."""
-
-    text: str
-    exhausted: int = 0  # nodes that spent all their retries on it
-    recovered: int = 0
-    cut: int = 0  # attempts that got fewer retries because of that
-    scouts: list[str] = []
-    spared: str | None = None  # a node that keeps its retries, in case the fault is mended
+    def keeps_out(self, work: str | None) -> bool:
+        return not self.works or work is None or work in self.works
 
 
 class Result(Record):
-    """A node's success, or its first failure, as the breaker counts it."""
+    """How one run of a kind ended."""
 
     failed: bool
     host: str | None
     site: str | None
+    began: float
     wall_s: float
-    time: float
+    is_repeat: bool  # its node had failed like this before
 
 
-class Pause(Record):
+class Fit(Record):
+    """How one request suits a kind, from the first time that a node ran out."""
+
+    asked: float  # by the submit file
+    needs: list[float] = []  # the least that each of the latest nodes needed
+    worked: list[float] = []  # the latest raised requests with which a node succeeded
+    shortages: int = 0
+
+
+class Prospects(Record):
+    """Whether retries have helped a kind against one failure."""
+
     since: float
-    began: float  # the outage, which it took a while to notice
-    lasted: float  # how long its failing jobs typically ran
-    next_trial: float
-    why: str
+    latest: float  # when a new node last met it
+    heard: float  # when any node last did
+    wall_s: float  # how long that run took
+    nodes: int = 0
+    again: int = 0  # nodes whose retry failed alike
+    exhausted: int = 0  # nodes that spent all their retries on it
+    recovered: bool = False
+    scouts: list[str] = []  # the nodes that are trying their retries now, for the others
 
 
 class Outage(Record):
     began: float
     ended: float
+
+
+class Kind(Record):
+    name: str = ""
+    successes: int = 0
+    failures: int = 0  # not counting repeats
+    usual_rate: float = 0  # of failure, as of its last success
+    recent: list[Result] = []
+    outage: Outage | None = None  # the last one
+    fits: dict[str, Fit] = {}  # by resource
+    prospects: dict[str, Prospects] = {}  # by rule and signature
+
+
+class Pause(Record):
+    """A kind fails as if something that it needs were down."""
+
+    name: str  # of the kind
+    why: str
+    since: float
+    began: float  # the outage, which it took a while to notice
+    lasted: float  # how long its failing jobs typically ran
+    next_trial: float
+    # Where it has only been seen on these, the kind goes on elsewhere.
+    hosts: list[str] = []
+    sites: list[str] = []
+
+    @property
+    def is_local(self) -> bool:
+        return bool(self.hosts or self.sites)
+
+    def covers(self, host: str | None, site: str | None) -> bool:
+        return not self.is_local or host in self.hosts or site in self.sites
+
+
+class Doubt(Record):
+    """A failure whose retries look hopeless, and wait."""
+
+    name: str  # of the kind
+    text: str
+    next_look: float
+    is_proven: bool = False
+
+
+class Size(Record):
+    """What a kind's nodes start with, in place of what they ask for."""
+
+    amount: float
+    asked: float = 0  # unknown, for a size that release 1.0 learned
 
 
 class Folded(Record):
@@ -97,34 +147,35 @@ class Folded(Record):
     digest: str
 
 
-class Knowledge(Record):
-    places: dict[str, dict[str, Place]]  # by level and name
-    barred: dict[str, dict[str, Bar]]  # likewise
-    works: dict[str, dict[str, Fit]] = {}  # by kind and resource
-    sizes: dict[str, dict[str, float]] = {}  # likewise: what the kind's nodes now start with
-    failures: dict[str, Prospects] = {}  # by rule and signature
-    recent: list[Result] = []
-    failures_in_a_row: int = 0  # counted while the breaker's sample stays mostly failures
-    failures_excused: float = 0  # up to this count, the jobs that were running well outweigh them
-    pause: Pause | None = None
-    outage: Outage | None = None  # the last one
-    breaker_spent: bool = False  # a pause ran to its limit, so there is no other until a resubmit
-    last_success: float = 0
-    head_start: float | None = None  # until when the jobs behind the first wave wait
+class Summary(Record):
+    """The part of the knowledge that bears on jobs now. It is small, and always read whole."""
+
+    barred: dict[str, dict[str, Bar]]  # by level and name
+    sizes: dict[str, dict[str, Size]] = {}  # by kind and resource
+    pauses: dict[str, Pause] = {}  # by kind
+    doubts: dict[str, Doubt] = {}  # by kind, rule and signature
+    given_up: list[str] = []  # the kinds whose pause ran out of patience
+    resubmitted: float = 0  # when a person last did that
     held_for: Sequence[str] = ()  # the resources that this pool is known to enforce
     folded: Folded = Folded(length=0, digest="")
 
+
+class Knowledge(Summary):
+    places: dict[str, MutableMapping[str, Place]]  # by level and name
+    kinds: MutableMapping[str, Kind]  # by `work`
+
     @classmethod
     def blank(cls) -> Knowledge:
-        return cls(places={level: {} for level in LEVELS}, barred={level: {} for level in LEVELS})
+        places: dict[str, MutableMapping[str, Place]] = {level: {} for level in LEVELS}
+        return cls(places=places, kinds={}, barred={level: {} for level in LEVELS})
 
-    def is_barred(self, host: str | None, site: str | None) -> bool:
-        return host in self.barred["host"] or site in self.barred["site"]
+    def kind(self, work: str) -> Kind:
+        return touch(self.kinds, work, Kind(), MOST_KINDS)
 
-    def healthy_hosts(self) -> list[tuple[str, str | None]]:
-        """Those that the DAG has seen, with their sites."""
-        seen = ((host, place.site) for host, place in self.places["host"].items())
-        return [(host, site) for host, site in seen if not self.is_barred(host, site)]
+    def bar_on(self, host: str | None, site: str | None, work: str | None = None) -> Bar | None:
+        """With no `work`, a bar on any kind counts."""
+        bars = (self.barred["host"].get(host or ""), self.barred["site"].get(site or ""))
+        return next((bar for bar in bars if bar and bar.keeps_out(work)), None)
 
     def bans(self) -> dict[str, dict[str, Bar]]:
         return {
@@ -133,7 +184,7 @@ class Knowledge(Record):
         }
 
 
-def touch(table: dict[str, Row], key: str, blank: Row, most: int) -> Row:
+def touch(table: MutableMapping[str, Row], key: str, blank: Row, most: int) -> Row:
     """A table's row, made its newest. A full table drops its oldest."""
     row = table[key] = table.pop(key, blank)
     if len(table) > most:
@@ -142,4 +193,5 @@ def touch(table: dict[str, Row], key: str, blank: Row, most: int) -> Row:
 
 
 def median(values: Sequence[float]) -> float:
-    return sorted(values)[len(values) // 2]
+    """The lower one, of two."""
+    return sorted(values)[(len(values) - 1) // 2]

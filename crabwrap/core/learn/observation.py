@@ -12,15 +12,31 @@ from crabwrap.core.wording import error_line, missing_file
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping, Sequence
+    from collections.abc import Mapping, Sequence
 
     from crabwrap.core.causes import Cause
     from crabwrap.core.decision import Decision
     from crabwrap.core.node import Attempt
-    from crabwrap.core.outcome import Outcome
+    from crabwrap.core.outcome import Facts, Outcome
+    from crabwrap.core.pool import Matches
     from crabwrap.core.policy import Policy
 
 _VARYING = r"""'[^']*'|"[^"]*"|\S*[/@\d]\S*|\w+\.\w[\w.]*"""  # from one node's error to the next
+_PASSING = (
+    "timed out", "timeout", "connection refused", "connection reset", "connection closed",
+    "connection aborted", "connectionerror", "unreachable", "unavailable", "temporar", "try again",
+    "cannot reach", "cannot connect", "could not connect", "can't connect", "unable to connect",
+    "failed to connect", "could not resolve", "no route to host", "name or service not known",
+    "is down", "too many requests", "too many connections", "bad gateway", "stale file handle",
+    "transport endpoint", "input/output error", "license server", "licence server",
+)  # fmt: skip
+# These name a mistake in the program, whatever words they quote.
+_BUGS = (
+    "TypeError", "NameError", "AttributeError", "KeyError", "SyntaxError", "ImportError",
+    "ModuleNotFoundError",
+)  # fmt: skip
+WINDOW = 64  # of a kind's latest results
+SAME_TIME_S = 2  # jobs that start together are logged this far apart
 _MOST_EARLIER = 20
 _PERSONS_HOLD = 1
 
@@ -50,6 +66,9 @@ class Observation(Record):
     host: str | None = None
     site: str | None = None
     work: str = ""
+    name: str = ""  # of its kind
+    requests: Mapping[str, float] = {}  # by resource
+    uses: Mapping[str, float] = {}
     reruns: Sequence[FailedRun] = ()
     earlier: Sequence[EarlierFailure] = ()  # the node's own, since its last resubmit
     # For a failure.
@@ -60,11 +79,20 @@ class Observation(Record):
     blameable: bool = False  # a host or an outage may be behind it
     held: bool = False
     proof: Sequence[str] = ()  # hosts that a probe found bad
-    requests: Mapping[str, float] = {}
+    has_line: bool = False  # whether it left an error line, without which it is like no other
+    is_passing: bool = False  # that line names a fault which tends to pass
+    has_own_retry: bool = False
 
     @property
-    def ran_short_before(self) -> bool:
-        return any(failure.cause in OUT_OF for failure in self.earlier)
+    def began(self) -> float:
+        return self.time - self.wall_s
+
+    @property
+    def alike(self) -> list[EarlierFailure]:
+        return [f for f in self.earlier if self.cause and f.signature == self.signature]
+
+    def ran_short_of(self, resource: str) -> bool:
+        return any(failure.cause == resource for failure in self.earlier)
 
 
 class Peer(Record):
@@ -72,27 +100,47 @@ class Peer(Record):
 
     host: str
     site: str | None = None
-    work: str | None = None
+    work: str | None = None  # unknown, if it was submitted long ago
     started: float
     wall_s: float  # so far
     failed: bool | None = None  # None while it runs
 
+    def outlasts(self, failure_s: float) -> bool:
+        """Whether it succeeded, or has run for longer than such a failure. Times are whole."""
+        return self.failed is False or (self.failed is None and self.wall_s >= failure_s * 1.25 + 1)
+
 
 class Surroundings(Record):
-    """Evidence that costs something, and so is asked for only on suspicion."""
+    """What else was going on when an attempt ended."""
 
-    peers: Callable[[], Sequence[Peer]]
-    has_other_host: Callable[[Sequence[str], Sequence[str]], bool]  # than these hosts and sites
-    # How many jobs have run for so many seconds. In a large DAG, `peers` has only the youngest.
-    outlasting: Callable[[float], int]
+    peers: Sequence[Peer] = ()
+    since: float = 0  # the peers are all the jobs that started from then on
+    matches: Matches | None = None  # for the attempt's own job
+    has_asked: bool = False  # the collector, which may still not know
+
+    def of_kind(self, work: str) -> list[Peer]:
+        return [peer for peer in self.peers if peer.work == work]
+
+    def limits(self, outcome: Outcome, cause: Cause) -> Facts:
+        """How far the request that ran out can grow, and still match a machine."""
+        if cause not in ("memory", "disk") or not (self.matches or self.has_asked):
+            return {}
+        other = (None, outcome.disk_mb) if cause == "memory" else (outcome.memory_mb, None)
+        machines = self.matches.fitting(*other) if self.matches else ()
+        return {"largest": max((getattr(m, f"{cause}_mb") for m in machines), default=0)}
 
 
-ALONE = Surroundings(peers=tuple, has_other_host=lambda *_: False, outlasting=lambda _: 0)
+ALONE = Surroundings()
 
 
-def doing_well(peer: Peer, failure_s: float, margin: float = 1.25) -> bool:
-    """Whether a job succeeded, or has outlasted the failures. Event times are whole seconds."""
-    return peer.failed is False or (peer.failed is None and peer.wall_s >= failure_s * margin + 1)
+def far_longer(wall_s: float) -> float:
+    """A failure that takes this long is of another sort."""
+    return 5 * wall_s + 10
+
+
+def wants_matches(policy: Policy, outcome: Outcome) -> bool:
+    """Whether learning needs to know which machines the job could run on."""
+    return cause_of(outcome, policy.report.required) in ("memory", "disk", "host")
 
 
 def observe(
@@ -112,6 +160,9 @@ def observe(
         host=outcome.host,
         site=outcome.site,
         work=outcome.work or "",
+        name=outcome.work_name or "",
+        requests={r: getattr(outcome, f) for r, f, _ in RESOURCES if getattr(outcome, f)},
+        uses={r: getattr(outcome, f) for r, _, f in RESOURCES if getattr(outcome, f)},
         earlier=_earlier_failures(before),
         reruns=[
             FailedRun(host=host, site=run.get("site"), wall_s=run.get("wall_s") or 0)
@@ -147,7 +198,13 @@ def _add_failure(seen: Observation, outcome: Outcome, cause: Cause) -> None:
     )
     if cause == "host" and seen.host:
         seen.proof, seen.text = [seen.host], outcome.message or line or "a probe failed"
-    seen.requests = {r: getattr(outcome, f) for r, f, _ in RESOURCES if getattr(outcome, f)}
+    seen.has_line, seen.has_own_retry = bool(line), outcome.own_retries is not None
+    seen.is_passing = seen.blameable and (cause in ("input", "output") or _names_passing_fault(line))
+
+
+def _names_passing_fault(line: str) -> bool:
+    words = line.lower()
+    return not line.startswith(_BUGS) and any(fault in words for fault in _PASSING)
 
 
 def _earlier_failures(entries: Sequence[Attempt | Renewal]) -> list[EarlierFailure]:

@@ -1,214 +1,232 @@
-"""Blames a host or a site by comparison with the others.
+"""Blames a host or a site, when work that fails there is seen to do better elsewhere.
 
-Each place keeps marks for its last few attempts. It is blamed when several different nodes failed
-there alike, and that is too unlikely at the rate at which the same work fails elsewhere.
+A place collects a mark for each failure, and loses a kind's marks when that kind succeeds there.
+It is blamed when so many failures in a row are too unlikely, given how the same kinds have fared
+on other hosts *since those failures began*. Older successes prove nothing: the cause may be an
+outage, or a stretch of broken nodes, which would fail anywhere now.
 """
 
 from __future__ import annotations
 
-from crabwrap.core.learn.knowledge import (
-    Bar,
-    Mark,
-    Place,
-    median,
-    touch,
-)
-from crabwrap.core.learn.observation import doing_well
+from crabwrap.core.learn.knowledge import LEVELS, MOST_PLACES, Bar, Kind, Mark, Place, touch
+from crabwrap.core.learn.observation import SAME_TIME_S, WINDOW, far_longer
 from crabwrap.core.text import counted, digest
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Iterator, Sequence
 
     from crabwrap.core.learn.knowledge import Knowledge
-    from crabwrap.core.learn.observation import Observation, Peer, Surroundings
+    from crabwrap.core.learn.observation import Observation, Surroundings
     from crabwrap.core.policy import Policy
 
-MOST_PLACES = 10_000
-MOST_BARRED = 500  # each is named in every job's requirements
+MOST_BARRED = 500
 LONGEST_S = 7 * 86400
-_MARKS = 12
-_MARKS_COMPARED = 4  # of each other host, so that one busy black hole cannot set the standard
-_HOSTS_COMPARED = 300
-_RISKS = {"host": 0.004, "site": 0.00001}  # of ever blaming a given healthy one
+_MOST_MARKS = 24
+_RISKS = {"host": 0.002, "site": 0.0001}  # of ever blaming a given healthy one
+_KINDS_FOR_ALL = 3  # a place that has failed so many kinds is closed to every kind
 
 
 def note(knowledge: Knowledge, seen: Observation) -> None:
     node = digest(seen.node, 6)
-
-    def failure(signature: str, host: str, wall_s: float) -> Mark:
-        return Mark(
-            work=seen.work, signature=signature, node=node, host=host, wall_s=wall_s, time=seen.time
-        )
-
     for run in seen.reruns:
-        _mark(knowledge, run.host, run.site, failure("rerun", run.host, run.wall_s), True)
+        began = seen.began - run.wall_s
+        mark = Mark(work=seen.work, node=node, host=run.host, began=began, wall_s=run.wall_s)
+        for level, place in _places(knowledge, run.host, run.site, True):
+            _add(place, level, mark)
     if not seen.host:
         return
-    mark: str | Mark | None = seen.work if seen.cause is None else None
-    if seen.blameable:
-        # Failing far faster than it did elsewhere is another failure, though it says the same.
-        elsewhere = [
-            earlier.host or ""
-            for earlier in seen.earlier
-            if earlier.signature == seen.signature
-            and earlier.host != seen.host
-            and earlier.wall_s < _far_longer(seen.wall_s)
-        ]
-        if not elsewhere:
-            mark = failure(seen.signature, seen.host, seen.wall_s)
-        elif not knowledge.is_barred(seen.host, seen.site):
-            for host in elsewhere:
-                _exonerate(knowledge, host, node)
-    _mark(knowledge, seen.host, seen.site, mark, seen.cause is not None)
+    # Failing far faster than it did elsewhere is another failure, though it says the same.
+    elsewhere = [
+        earlier.host
+        for earlier in seen.alike
+        if earlier.host and earlier.host != seen.host and earlier.wall_s < far_longer(seen.wall_s)
+    ]
+    mark = Mark(work=seen.work, node=node, host=seen.host, began=seen.began, wall_s=seen.wall_s)
+    for level, place in _places(knowledge, seen.host, seen.site, bool(seen.cause)):
+        if not seen.cause:
+            _clear(place, seen.work)
+        elif seen.blameable and not elsewhere:
+            _add(place, level, mark)
+    if seen.blameable and not knowledge.bar_on(seen.host, seen.site, seen.work):
+        for host in elsewhere:
+            _exonerate(knowledge, host, node)
 
 
-def _far_longer(wall_s: float) -> float:
-    return 5 * wall_s + 10
+def _places(
+    knowledge: Knowledge, host: str, site: str | None, failed: bool
+) -> Iterator[tuple[str, Place]]:
+    """Counts a run at its host and its site."""
+    for level, name in zip(LEVELS, (host, site)):
+        if name:
+            place = touch(knowledge.places[level], name, Place(site=site), MOST_PLACES)
+            place.runs += 1
+            place.failures += failed
+            yield level, place
 
 
-def _mark(
-    knowledge: Knowledge, host: str, site: str | None, mark: str | Mark | None, failed: bool
-) -> None:
-    for level, name in (("host", host), ("site", site)):
-        if not name:
-            continue
-        place = touch(knowledge.places[level], name, Place(site=site), MOST_PLACES)
-        place.runs += 1
-        place.failures += failed
-        if mark is None:
-            continue
-        marks = place.marks
-        if level == "site" and failed:  # one bad host is one witness against its site
-            marks = [old for old in marks if isinstance(old, str) or old.host != host]
-        place.marks = [*marks, mark][-_MARKS:]
-        if len(marks) == _MARKS and all(isinstance(old, str) for old in place.marks):
-            place.strikes = 0
+def _add(place: Place, level: str, mark: Mark) -> None:
+    # One node is one witness against a host, and one host is one witness against its site.
+    same = "node" if level == "host" else "host"
+    if not any(getattr(old, same) == getattr(mark, same) for old in place.marks):
+        place.marks = [*place.marks, mark][-_MOST_MARKS:]
+        place.in_a_row += 1
+
+
+def _clear(place: Place, work: str) -> None:
+    others = [mark for mark in place.marks if mark.work != work]
+    if not others:
+        place.strikes = 0
+    place.marks, place.in_a_row = others, 0
 
 
 def _exonerate(knowledge: Knowledge, host: str, node: str) -> None:
     """The node has now failed the same way on another host, so the fault travels with it."""
     first = knowledge.places["host"].get(host)
-    for level, name in (("host", host), ("site", first.site if first else None)):
+    for level, name in zip(LEVELS, (host, first.site if first else None)):
         place = knowledge.places[level].get(name or "")
-        if not name or not place:
-            continue
-        place.marks = [m for m in place.marks if isinstance(m, str) or m.node != node]
-        bar = knowledge.barred[level].get(name)
-        if bar and node in bar.witnesses:
-            bar.witnesses.remove(node)
-            if len(bar.witnesses) < 2:
+        kept = [mark for mark in place.marks if mark.node != node] if place else []
+        if name and place and len(kept) < len(place.marks):
+            place.in_a_row = max(place.in_a_row - 1, 0)
+            place.marks, bar = kept, knowledge.barred[level].get(name)
+            if bar and bar.works and len(kept) < 2:
                 lift(knowledge, level, name, forgive=True)
 
 
+def _suspects(policy: Policy, seen: Observation) -> Iterator[tuple[str, str]]:
+    runs = [(run.host, run.site) for run in seen.reruns]
+    for host, site in [*runs, *([(seen.host, seen.site)] if seen.blameable else [])]:
+        yield "host", host or ""
+        if site and policy.quarantine.sites:
+            yield "site", site
+
+
+def has_suspect(knowledge: Knowledge, policy: Policy, seen: Observation) -> bool:
+    """Whether this failure, which is not noted yet, may complete a case against a place."""
+    places = (knowledge.places[level].get(name) for level, name in _suspects(policy, seen))
+    return any(place and len(place.marks) + 1 >= _witnesses(policy, place) for place in places)
+
+
+def _witnesses(policy: Policy, place: Place) -> int:
+    return 2 if place.strikes else policy.quarantine.nodes
+
+
 def review(knowledge: Knowledge, policy: Policy, seen: Observation, around: Surroundings) -> None:
-    for host in seen.proof:
-        if not knowledge.is_barred(host, seen.site):
-            _bar(knowledge, policy, "host", host, seen, around, Bar(why=seen.text, since=seen.time))
-    suspects = [(run.host, run.site, "rerun") for run in seen.reruns]
-    if seen.blameable and seen.host:
-        suspects.append((seen.host, seen.site, seen.signature))
-    for host, site, signature in suspects:
-        for level, name in (("host", host), ("site", policy.quarantine.sites and site)):
-            if name and not knowledge.is_barred(host if level == "host" else None, site):
-                case = _case_against(knowledge, policy, level, name, signature, around)
-                if case:
-                    failure = "failed and ran again" if signature == "rerun" else seen.text
-                    case.why = f"{case.why}: {failure}"
-                    _bar(knowledge, policy, level, name, seen, around, case)
+    if seen.proof and not knowledge.bar_on(seen.host, seen.site, seen.work):
+        if _has_other_host(knowledge, seen, around):
+            _bar(knowledge, policy, "host", seen.proof[0], Bar(why=seen.text, since=seen.time))
+        return
+    for level, name in _suspects(policy, seen):
+        place = knowledge.places[level][name]
+        if knowledge.bar_on(name if level == "host" else None, place.site, seen.work):
+            continue
+        marks = [mark for mark in place.marks if _still_counts(knowledge, mark, around)]
+        streak = marks[max(len(marks) - place.in_a_row, 0) :]
+        for case in ([mark for mark in marks if mark.work == seen.work], streak):
+            # A busy place has had many chances to be unlucky.
+            risk = _RISKS[level] / min(1 + place.runs - place.failures, 1000)
+            if len(case) >= _witnesses(policy, place) and (
+                _chance(knowledge, level, name, case, around) < risk
+            ):
+                failure = seen.text if seen.blameable else "they failed, and ran again"
+                why = f"{counted(len(case), 'node')} failed here, and the same work does better"
+                works = sorted({mark.work for mark in case})
+                bar = Bar(why=f"{why} elsewhere: {failure}", since=seen.time, works=works)
+                _bar(knowledge, policy, level, name, bar)
+                break
 
 
-def _case_against(
-    knowledge: Knowledge,
-    policy: Policy,
-    level: str,
-    name: str,
-    signature: str,
-    around: Surroundings,
-) -> Bar | None:
-    place = knowledge.places[level][name]
-    marks = place.marks
-    alike = [m for m in marks if not isinstance(m, str) and m.signature == signature]
-    witnesses = sorted({mark.node for mark in alike})
-    if len(witnesses) < policy.quarantine.nodes:
-        return None
-    # Where every node has a submit file of its own, any work is the same work.
-    works = {mark.work for mark in alike}
-    same = None if len(works) >= policy.quarantine.nodes else works
-    here = len([mark for mark in marks[marks.index(alike[0]) :] if _is_among(mark, same)])
-    if len(alike) * 2 <= here:
-        return None
-    lasted = median([mark.wall_s for mark in alike])
-    peers = [p for p in around.peers() if same is None or p.work is None or p.work in same]
-    if level == "site":
-        well = {p.host for p in peers if p.site == name and doing_well(p, lasted)}
-        if len(alike) < 0.8 * (here + len(well)):
-            return None
-    rate = _rate_elsewhere(knowledge, level, name, same, peers, [mark.wall_s for mark in alike])
-    # A busy place has had many chances to be unlucky.
-    if _chance(len(alike), here, rate) * min(place.runs, 10_000) > _RISKS[level]:
-        return None
-    why = f"{counted(len(witnesses), 'node')} failed here, where the same work elsewhere does not"
-    return Bar(why=why, since=alike[-1].time, witnesses=witnesses, signature=signature)
+def _still_counts(knowledge: Knowledge, mark: Mark, around: Surroundings) -> bool:
+    """Not if it was part of an outage, nor if the jobs that ran beside it are out of sight."""
+    outage = knowledge.kinds.get(mark.work, Kind()).outage
+    return mark.began >= around.since and not (outage and mark.began <= outage.ended)
 
 
-def _is_among(mark: str | Mark, works: set[str] | None) -> bool:
-    return works is None or (mark if isinstance(mark, str) else mark.work) in works
-
-
-def _rate_elsewhere(
-    knowledge: Knowledge,
-    level: str,
-    name: str,
-    same: set[str] | None,
-    peers: Sequence[Peer],
-    walls: Sequence[float],
+def _chance(
+    knowledge: Knowledge, level: str, name: str, marks: Sequence[Mark], around: Surroundings
 ) -> float:
-    """With no evidence from elsewhere this is 1, and nothing can be blamed."""
-    lasted, far_longer = median(walls), _far_longer(max(walls))  # such a failure is of another kind
-    results: dict[str, list[bool]] = {}
-    for host, place in reversed(knowledge.places["host"].items()):
-        if len(results) == _HOSTS_COMPARED:
-            break
-        if name != (host if level == "host" else place.site):
-            marks = (mark for mark in place.marks if _is_among(mark, same))
-            results[host] = [not isinstance(m, str) and m.wall_s < far_longer for m in marks]
-    for peer in peers:
-        if name != getattr(peer, level) and (peer.failed or doing_well(peer, lasted)):
-            results.setdefault(peer.host, []).append(bool(peer.failed) and peer.wall_s < far_longer)
-    latest = [failed for host in results.values() for failed in host[-_MARKS_COMPARED:]]
-    return 1 if all(latest) else (sum(latest) + 0.5) / (len(latest) + 1)
-
-
-def _chance(failures: int, runs: int, rate: float) -> float:
-    """Of at least so many failures in so many runs."""
+    """That a place like any other would have failed all these jobs, as quickly as it did."""
     from math import comb
 
-    outcomes = range(failures, runs + 1)
-    return sum(comb(runs, k) * rate**k * (1 - rate) ** (runs - k) for k in outcomes)
+    lasted = sorted(mark.wall_s for mark in marks)[(len(marks) - 1) * 3 // 4]
+    works, onset = {mark.work for mark in marks}, min(mark.began for mark in marks)
+    well_here = [
+        peer.started
+        for peer in around.peers
+        if getattr(peer, level) == name and peer.work in (None, *works)
+        if peer.started >= onset - SAME_TIME_S and peer.outlasts(lasted)
+    ]
+    # A job that runs well here speaks against the failures before it, and beside it.
+    mended = max(well_here, default=0) - SAME_TIME_S
+    quick = [mark for mark in marks if mark.wall_s <= lasted and mark.began >= mended]
+    chance = float(comb(len(quick) + len(well_here), len(quick)))
+    for work in works:
+        failed, passed = _elsewhere(knowledge, level, name, work, onset, lasted, around)
+        for n in range([mark.work for mark in quick].count(work) if passed else 0):
+            # Laplace's rule of succession, which also allows for how little we have seen.
+            chance *= (failed + 1 + n) / (failed + passed + 2 + n)
+    return chance
 
 
-def _bar(
+def _elsewhere(
     knowledge: Knowledge,
-    policy: Policy,
     level: str,
     name: str,
-    seen: Observation,
+    work: str,
+    onset: float,
+    lasted: float,
     around: Surroundings,
-    case: Bar,
-) -> None:
-    barred = {k: [*names, *([name] if k == level else [])] for k, names in knowledge.barred.items()}
-    others = [*knowledge.healthy_hosts(), *((peer.host, peer.site) for peer in around.peers())]
-    spare = any(host not in barred["host"] and site not in barred["site"] for host, site in others)
-    if len(barred[level]) > MOST_BARRED or not (
-        spare or around.has_other_host(barred["host"], barred["site"])
-    ):
+) -> tuple[int, int]:
+    """How many of the kind's runs at other places have failed alike, and how many have not."""
+    recent, pause = knowledge.kinds.get(work, Kind()).recent, knowledge.pauses.get(work)
+    since = onset - SAME_TIME_S
+    if len(recent) >= WINDOW:  # older failures are forgotten, so older running jobs cannot count
+        since = max(since, recent[0].began)
+    runs = [(r.host, r.site, r.failed, r.wall_s) for r in recent if r.began >= since]
+    runs += [
+        (peer.host, peer.site, bool(peer.failed), peer.wall_s)
+        for peer in around.peers
+        if peer.work == work and peer.started >= since and (peer.failed or peer.outlasts(lasted))
+    ]
+    alike = [
+        failed and wall_s < far_longer(lasted)
+        for host, site, failed, wall_s in runs
+        if name != (host if level == "host" else site)
+        if not (knowledge.bar_on(host, site, work) or (pause and pause.covers(host, site)))
+    ]
+    return sum(alike), len(alike) - sum(alike)
+
+
+def _has_other_host(knowledge: Knowledge, seen: Observation, around: Surroundings) -> bool:
+    machines = around.matches.machines if around.matches else ()
+    others = (*machines, *around.peers, *knowledge.kind(seen.work).recent)
+    return any(
+        other.host not in (None, seen.host) and not knowledge.bar_on(other.host, other.site)
+        for other in others
+    )
+
+
+def _bar(knowledge: Knowledge, policy: Policy, level: str, name: str, bar: Bar) -> None:
+    bars, place = knowledge.barred[level], knowledge.places[level][name]
+    old = bars.get(name)
+    if not old and len(bars) - len(knowledge.bans()[level]) >= MOST_BARRED:
         return
-    place = knowledge.places[level][name]
-    length = min(policy.quarantine.duration * 2 ** min(place.strikes, 20), LONGEST_S)
-    length = max(length, policy.quarantine.duration)
-    place.strikes += 1
-    knowledge.barred[level][name] = case.replace(since=seen.time, until=seen.time + length)
+    first = policy.quarantine.duration
+    bar.until = bar.since + max(min(first * 2 ** min(place.strikes, 20), LONGEST_S), first)
+    if old and bar.works:  # it was closed to other kinds already
+        bar.works = sorted({*old.works, *bar.works})
+    if len(bar.works) >= _KINDS_FOR_ALL:
+        bar.works = []
+    place.strikes += not old
+    bars[name] = bar
+
+
+def was_bad(knowledge: Knowledge, level: str, name: str | None, work: str) -> bool:
+    """Whether a place is barred, or has not done well since it was."""
+    bar, place = knowledge.barred[level].get(name or ""), knowledge.places[level].get(name or "")
+    if bar:
+        return bar.keeps_out(work)
+    return bool(place and place.strikes and any(mark.work == work for mark in place.marks))
 
 
 def ban(knowledge: Knowledge, level: str, name: str, now: float) -> None:
@@ -217,11 +235,11 @@ def ban(knowledge: Knowledge, level: str, name: str, now: float) -> None:
 
 
 def lift(knowledge: Knowledge, level: str, name: str, forgive: bool = False) -> None:
+    """Unless it is forgiven, its marks stay: so a place that is still bad is soon barred again."""
     knowledge.barred[level].pop(name, None)
-    place = knowledge.places[level].get(name)
+    place = knowledge.places[level].get(name) if forgive else None
     if place:
-        place.marks = []
-        place.strikes = max(place.strikes - forgive, 0)
+        place.marks, place.in_a_row, place.strikes = [], 0, 0
 
 
 def expire(knowledge: Knowledge, policy: Policy, now: float) -> None:
@@ -231,16 +249,9 @@ def expire(knowledge: Knowledge, policy: Policy, now: float) -> None:
                 lift(knowledge, level, name)
 
 
-def pardon(knowledge: Knowledge, signature: str, since: float) -> None:
-    """The first hosts that an outage reaches look like black holes."""
+def pardon(knowledge: Knowledge, work: str, since: float) -> None:
+    """The first hosts that an outage reaches can look like black holes."""
     for level, bars in knowledge.barred.items():
         for name, bar in list(bars.items()):
-            if bar.signature == signature and bar.since >= since:
+            if bar.works == [work] and bar.since >= since:
                 lift(knowledge, level, name, forgive=True)
-
-
-def clear_marks(knowledge: Knowledge) -> None:
-    """An outage's failures say nothing about the hosts that they happened on."""
-    for places in knowledge.places.values():
-        for place in places.values():
-            place.marks = [mark for mark in place.marks if isinstance(mark, str)]

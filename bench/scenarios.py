@@ -1,0 +1,106 @@
+"""Runs simulated DAGs plain, tuned and wrapped, and holds crabwrap to "never worse than plain"."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import astuple, dataclass
+from statistics import mean
+
+from bench._common import table
+from bench.simulator.engine import Tally, Way
+from bench.simulator.named import NAMED, drawn
+from bench.simulator.ways import DEFAULT, Tuned, Wrapped, simulate
+from bench.simulator.world import Scenario
+
+# The wrapped DAG's own RETRY, and the plain one's.
+SETTINGS = {"RETRY 3": (3, 3), "no RETRY": (None, 2)}
+
+
+@dataclass
+class Comparison:
+    nodes: int
+    plain: Tally
+    wrapped: Tally
+    tuned: Tally | None
+
+    @property
+    def verdict(self) -> str:
+        """By promise 2: the same nodes, in at most 1.1 times the time plus five minutes."""
+        more = self.wrapped.finished - self.plain.finished
+        if more < -0.002 * self.nodes:
+            return "FEWER NODES"
+        over = self.wrapped.seconds - (1.1 * self.plain.seconds + 300)
+        if over <= 0:
+            return "kept"
+        if more > 0.002 * self.nodes:
+            return "finishes more"
+        return "waits out" if self.wrapped.waited_out and over <= DEFAULT.breaker.patience else "SLOWER"
+
+    @property
+    def falls_short(self) -> bool:
+        return self.verdict.isupper()
+
+
+def compare(world: Scenario, setting: str, seeds: range, tuned: bool = False) -> Comparison:
+    own, plain = SETTINGS[setting]
+
+    def average(way) -> Tally:
+        runs = (astuple(simulate(world, way(), seed)) for seed in seeds)
+        return Tally(*map(mean, zip(*runs)))
+
+    return Comparison(
+        sum(program.nodes for program in world.programs),
+        average(lambda: Way(plain)),
+        average(lambda: Wrapped(own)),
+        average(lambda: Tuned(plain)) if tuned else None,
+    )
+
+
+def named(name: str, setting: str, seeds: int = 5) -> Comparison:
+    return compare(NAMED[name], setting, range(seeds), tuned=True)
+
+
+def random_one(number: int, setting: str) -> Comparison:
+    """One seed can be unlucky, so a shortfall counts only if it stays over twenty other seeds."""
+    first = compare(drawn(number), setting, range(1))
+    return compare(drawn(number), setting, range(1, 21)) if first.falls_short else first
+
+
+def row(name: object, found: Comparison) -> list[object]:
+    ways = [way for way in (found.plain, found.tuned, found.wrapped) if way]
+    figures = [
+        " / ".join(f"{getattr(way, field) / unit:.{digits}f}" for way in ways)
+        for field, unit, digits in (("finished", 1, 1), ("seconds", 3600, 2), ("wasted_runs", 1, 0), ("wasted_hours", 1, 1), ("gb_hours", 1, 0))
+    ]
+    return [name, *figures, found.verdict]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help="words from the names of scenarios; default: all")
+    parser.add_argument("--random", type=int, metavar="N", help="N drawn at random, in their place")
+    parser.add_argument("--first", type=int, default=0, help="the number of the first of those")
+    parser.add_argument("--settings", nargs="+", choices=list(SETTINGS), default=list(SETTINGS))
+    options = parser.parse_args()
+    names = [name for name in NAMED if all(word in name for word in options.names)]
+    if options.random:
+        names = list(range(options.first, options.first + options.random))
+    short = 0
+    for setting in options.settings:
+        with ProcessPoolExecutor() as workers:
+            results = list(workers.map(random_one if options.random else named, names, [setting] * len(names)))
+        ways = "plain / wrapped" if options.random else "plain / tuned / wrapped"
+        rows = [row(name, found) for name, found in zip(names, results) if found.falls_short or not options.random]
+        table([f"{setting}: {ways}", "Finished", "Hours", "Wasted runs", "Wasted core-hours", "GB-hours", "Promise"], rows)
+        verdicts = [found.verdict for found in results]
+        print(", ".join(f"{verdicts.count(v)} {v}" for v in sorted(set(verdicts))))
+        wronged, hosts = (sum(getattr(r.wrapped, field) for r in results) for field in ("wronged", "hosts"))
+        print(f"Sound hosts ever quarantined: {wronged / hosts:.2%}\n")
+        short += sum(found.falls_short for found in results)
+    sys.exit(f"{short} fell short." if short else 0)
+
+
+if __name__ == "__main__":
+    main()
