@@ -29,7 +29,7 @@ class OwnScript(Record):
 
 
 class Spec(Record):
-    """A node as its user wrote it."""
+    """A node as its user wrote it, and what sets its kind apart."""
 
     submit: str | None = None  # a path, from the node's directory
     inline: str | None = None  # or the description itself
@@ -41,6 +41,10 @@ class Spec(Record):
     abort_on: int | None = None
     abort_return: int | None = None
     pre_skip: int | None = None
+    # What `wrap` saw of its kind, by comparing it with the other nodes.
+    stage: str | None = None  # which of several programs its wrapper script runs
+    family: str | None = None  # shared by siblings that each have a description of their own
+    script: str | None = None  # a name for their program, if each has a script of its own too
 
 
 def read_spec(folder: Folder, address: str) -> Spec:

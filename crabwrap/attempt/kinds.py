@@ -1,0 +1,97 @@
+"""Which kind a node is, from its submit description and from what `wrap` saw of the other nodes.
+
+Running DAGs have sizes stored under `released_work`. So the nodes of one submit file keep that
+digest, unless something tells them apart that it does not cover.
+"""
+
+from __future__ import annotations
+
+import os
+
+from crabwrap.condor.additions import DISK, MEMORY, runtime_requests
+from crabwrap.condor.submit import Description
+from crabwrap.core.kinds import Kind, name_of, outline, transformation
+from crabwrap.core.text import digest
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from crabwrap.attempt.context import Context
+
+_NEEDS = (
+    ("MY.Requirements", "requirements"),
+    ("MY.RequestCpus", "request_cpus", "RequestCpus"),
+    ("MY.RequestGpus", "request_gpus", "RequestGpus"),
+    ("require_gpus",),
+)
+_SHAPES_THE_RUN = (
+    "environment",
+    "input",
+    "transfer_input_files",
+    "container_image",
+    "docker_image",
+)
+
+
+def kind_of(context: Context, description: Description) -> Kind:
+    spec = context.spec
+    executable, arguments = description.value("executable") or "", arguments_of(description)
+    stage = spec.stage or ""
+    pegasus = pegasus_program(description, context.node)
+    program = pegasus or spec.family or _own_program(context, description)
+    needs = _needs(description)
+    if program:
+        work = digest(f"{program} {stage} {_requests(context, description)} {needs}")
+    else:
+        work = released_work(context, description)
+        if stage or _needs_vary(context, description, needs):
+            work = digest(f"{work} {stage} {needs}")
+    if pegasus:
+        return Kind(work=work, name=name_of(pegasus, stage=stage))
+    return Kind(work=work, name=name_of(spec.script or executable, arguments, stage))
+
+
+def released_work(context: Context, description: Description) -> str:
+    """The digest by which release 1.0.0 knew the node's kind."""
+    spec, asked = context.spec, _requests(context, description)
+    return digest(f"{spec.submit or spec.inline} {description.value('executable')} {asked}")
+
+
+def pegasus_program(description: Description, node: str) -> str:
+    declared = description.value("MY.pegasus_wf_xformation") or ""
+    executable = description.value("executable") or ""
+    return transformation(declared, executable, arguments_of(description), node)
+
+
+def arguments_of(description: Description) -> str:
+    return description.value("arguments", "args", "shell") or ""
+
+
+def command_of(description: Description) -> str:
+    """All that decides what the executable does, as far as the description shows."""
+    values = [description.value(key) or "" for key in ("universe", "initialdir", *_SHAPES_THE_RUN)]
+    return "\n".join([arguments_of(description), *values, description.tail]).replace(",", " ")
+
+
+def _own_program(context: Context, description: Description) -> str:
+    """With no plan, a submit file that is named after its node was written for that node alone."""
+    node, submit = context.node, context.spec.submit or ""
+    if context.plan or node not in os.path.basename(submit) or not any(map(str.isdigit, node)):
+        return ""
+    return f"{description.value('executable')} {outline(f'{submit} {command_of(description)}')}"
+
+
+def _requests(context: Context, description: Description) -> list[str | None]:
+    requests = (MEMORY, DISK, *runtime_requests(context.policy))
+    return [description.value(*request.keys) for request in requests]
+
+
+def _needs(description: Description) -> list[str | None]:
+    return [description.value(*keys) for keys in _NEEDS]
+
+
+def _needs_vary(context: Context, description: Description, needs: list[str | None]) -> bool:
+    """Whether the node's VARS set them. If not, all nodes of the submit file have the same."""
+    if not (context.spec.variables and any(needs)):
+        return False
+    bare = Description(description.head, {"JOB": context.dag_node}, None, context.directory)
+    return _needs(bare) != needs
