@@ -6,7 +6,7 @@ A running DAG therefore keeps its own plan when the DAG is wrapped again.
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from operator import attrgetter
 from typing import Any
 
@@ -19,8 +19,10 @@ _NUMBERS = ("retries", "unless_exit", "abort_on", "abort_return", "pre_skip")
 _numbers = attrgetter(*_NUMBERS)
 
 
-def write_plan(folder: Folder, nodes: Iterable[Node]) -> tuple[str, dict[str, int]]:
-    """The plan's name, and the offset of each node's line."""
+def write_plan(
+    folder: Folder, nodes: Iterable[Node], hints: Mapping[str, Mapping[str, str]]
+) -> tuple[str, dict[str, int]]:
+    """The plan's name, and the offset of each node's line. `hints` are about their kinds."""
     offsets: dict[str, int] = {}
     size = 0
 
@@ -36,15 +38,17 @@ def write_plan(folder: Folder, nodes: Iterable[Node]) -> tuple[str, dict[str, in
     placed: dict[str, int] = {}
     simple: dict[object, int] = {}  # most nodes repeat another's spec, and JSON is slow
     for node in nodes:
-        key = None
+        key, hint = None, hints.get(node.name)
         if not (node.variables or node.pre or node.post):
-            key = (node.submit, node.inline, _numbers(node))
+            key = (node.submit, node.inline, _numbers(node), hint and tuple(hint.values()))
             if key in simple:
                 placed[node.name] = simple[key]
                 continue
         spec: dict[str, Any] = {
             name: value for name, value in zip(_NUMBERS, _numbers(node)) if value is not None
         }
+        if hint:
+            spec.update(hint)
         if node.inline is None:
             spec["submit"] = node.submit
         else:

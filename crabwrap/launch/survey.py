@@ -11,6 +11,7 @@ from crabwrap.condor.submit import Description, read_source
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.policy import Policy
 from crabwrap.core.text import counted, some
+from crabwrap.launch.kinds import Kinds
 
 _MOST_WARNINGS = 100
 
@@ -18,6 +19,7 @@ _MOST_WARNINGS = 100
 class Survey:
     def __init__(self, dag: Dag, policy: Policy) -> None:
         self.dag, self.policy = dag, policy
+        self.kinds = Kinds(dag, [node for node in dag.nodes if can_take_hooks(node)])
         self._nodes_by_warning: dict[str, list[str]] = {}
         self._verdicts: dict[tuple[str, str], tuple[bool, str | None]] = {}
 
@@ -83,6 +85,7 @@ class Survey:
             description = Description(text, *variables(node.variables), self.directory_of(node))
         except CrabwrapError as error:
             raise CrabwrapError(f"{node.place}: {error}") from None
+        self.kinds.note(node, description, self.directory_of(node))
         name = node.submit if node.inline is None else "its inline description"
         if description.obstacle:
             return False, f"not wrapped, since {description.obstacle} ({name})."

@@ -154,9 +154,10 @@ class Wrapper:
             node for node in dag.nodes if node.kind == "SUBDAG" and not (node.noop or node.done)
         ]
         inner = {node.name: found for node in subdags if (found := self._wrap_inner(node, survey))}
+        hints = survey.kinds.hints(hooked)
         _make_writable(paths)
         with folder.lock("launch"):
-            plan, offsets = write_plan(folder, hooked)
+            plan, offsets = write_plan(folder, hooked, hints)
             rewriter = Rewriter(
                 dag,
                 folder,
