@@ -22,8 +22,8 @@ MOST_SLOTS = 5000
 PATIENCE_S = 5  # for all the queries of one answer
 _MOST_ROUNDS = 5
 _LONGEST_NAME = 255
-_MEMORY_STEP_MB = 128  # a partitionable slot rounds each request up to a multiple of this
-_DISK_SHARE = 0.95  # a slot's disk is what was free when it last looked, and that drifts
+MEMORY_STEP_MB = 128  # a partitionable slot rounds each request up to a multiple of this
+DISK_SHARE = 0.95  # a slot's disk is what was free when it last looked, and that drifts
 _SIZES = "TotalSlotMemory,Memory,TotalSlotDisk,Disk,PartitionableSlot"
 
 
@@ -107,8 +107,8 @@ def _beyond(ads: Sequence[dict[str, Any]], site_attribute: str) -> str:
 def _machine(ad: dict[str, Any], site_attribute: str, exact: bool) -> Machine:
     memory, disk = _size(ad, "memory"), _size(ad, "disk") / 1024
     if not exact:
-        step = _MEMORY_STEP_MB if ad.get("partitionableslot") is True else 1
-        memory, disk = memory // step * step, int(disk * _DISK_SHARE)
+        step = MEMORY_STEP_MB if ad.get("partitionableslot") is True else 1
+        memory, disk = memory // step * step, int(disk * DISK_SHARE)
     host, site = _name(ad.get("machine")) or "", _name(ad.get(site_attribute.lower()))
     return Machine(host=host, site=site, memory_mb=memory, disk_mb=disk)
 
