@@ -7,7 +7,6 @@ from typing import Any
 
 import click
 
-from crabwrap.analysis.standing import Status
 from crabwrap.cli.launch import finish, tell_of_start, wait_option
 from crabwrap.cli.options import DAG, amount_option, policy_option, set_option
 from crabwrap.cli.status import follow
@@ -75,6 +74,8 @@ def resubmit_command(
 ) -> None:
     """Start failed or parked nodes again, with new budgets. NODE is a name or a glob.
 
+    An idle node that is named with an override, such as --memory, is submitted again with it.
+
     \b
     Examples:
       crabwrap resubmit my.dag
@@ -87,11 +88,15 @@ def resubmit_command(
         )
     resubmit.check_can_go_on(paths, record_only)
     status = resubmit.refresh(paths, policy, settings, warn)
-    recorded = resubmit.record(status, names, cause, Resubmit(node="", **overrides))
+    given = Resubmit(node="", **overrides)
+    recorded = resubmit.record(status, names, cause, given, idle_too=not record_only)
     if recorded.nodes:
         say(f"Resubmitted {counted(len(recorded.nodes), 'node')}: {some(recorded.nodes, 5)}.")
+    _replace_idle(recorded)
+    for warning in resubmit.without_machine(recorded, given):
+        warn(warning)
     if status.dagman.is_alive:
-        _tell_of_running(status, recorded.parked, recorded.needs_new_run, wait)
+        _tell_of_running(recorded, wait)
         if wait and recorded.needs_new_run:
             follow(paths)
     elif not recorded.needs_new_run:
@@ -103,10 +108,19 @@ def resubmit_command(
         finish(paths)
 
 
-def _tell_of_running(status: Status, parked: Sequence[str], any_failed: bool, wait: bool) -> None:
+def _replace_idle(recorded: resubmit.Recorded) -> None:
+    replaced, missed = resubmit.replace_idle(recorded)
+    if replaced:
+        say(f"{some(replaced)} left the queue, and will be submitted again with the changes.")
+    if missed:
+        say(f"{some(missed)} could not be caught idle. The changes hold from the next attempt.")
+
+
+def _tell_of_running(recorded: resubmit.Recorded, wait: bool) -> None:
+    status, parked, any_failed = recorded.status, recorded.parked, recorded.needs_new_run
     if any(each.is_paused for each in status.with_inner()):
         say("The breaker's pause is over.")
-    elif not parked and not any_failed:
+    elif not recorded.nodes:
         say("The DAG is running, and no node has failed or is parked.")
     if parked:
         say(f"{some(parked)} will restart at the next poll.")

@@ -5,17 +5,22 @@ from __future__ import annotations
 import os
 import re
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from fnmatch import translate
 
 from crabwrap.analysis.dagman import dagman_of
+from crabwrap.analysis.fit import MOST_NODES, Need, Pool
 from crabwrap.analysis.standing import Status
 from crabwrap.analysis.status import status_of
+from crabwrap.attempt.context import Context
 from crabwrap.attempt.learning import note_resubmit
+from crabwrap.condor.additions import DISK, MEMORY
+from crabwrap.condor.dag import read_dag
+from crabwrap.condor.idle import remove_if_idle
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.outcome import Resubmit
-from crabwrap.core.text import command_line, nearest
+from crabwrap.core.text import command_line, nearest, some
 from crabwrap.hooks import trouble
 from crabwrap.launch.leftovers import settle_leftovers
 from crabwrap.launch.progress import refuse_anothers_state, refuse_if_discarded
@@ -23,8 +28,9 @@ from crabwrap.launch.submit import check_setup, submit
 from crabwrap.launch.wrap import choose_policy, guess_directory, wrap_for_run
 from crabwrap.loading.cache import policy_in_force
 from crabwrap.store.folder import Folder
-from crabwrap.store.node import load_node, save_node
+from crabwrap.store.node import load_node, peek_node, save_node
 from crabwrap.store.paths import Paths, short_path
+from crabwrap.store.plan import Spec
 from crabwrap.store.run import load_run, save_run
 from crabwrap.store.wrapping import load_wrapping
 
@@ -34,11 +40,14 @@ class Recorded:
     status: Status  # just before
     nodes: list[str]
     parked: list[str]  # those of them that a running DAGMan will start by itself
+    # Those that were idle, by their DAG's file, with the token of that attempt.
+    idle: dict[str, dict[str, str]] = field(default_factory=dict)
+    chosen: dict[str, list[str]] = field(default_factory=dict)  # `nodes`, by their DAG's file
 
     @property
     def needs_new_run(self) -> bool:
         if self.status.dagman.is_alive:
-            return len(self.nodes) > len(self.parked)
+            return len(self.nodes) > len(self.parked) + sum(map(len, self.idle.values()))
         return bool(self.nodes) or self.status.state != "succeeded"
 
 
@@ -70,12 +79,22 @@ def refresh(
     return status_of(paths)
 
 
-def record(top: Status, names: Sequence[str], cause: str | None, overrides: Resubmit) -> Recorded:
-    """`names` are names or globs. With none, it is every node that has failed or is parked."""
-    recorded, chosen = Recorded(top, [], []), _chosen(top, names, cause)
+def record(
+    top: Status, names: Sequence[str], cause: str | None, overrides: Resubmit, idle_too: bool = True
+) -> Recorded:
+    """`names` are names or globs. With none, it is every node that has failed or is parked.
+
+    An idle node is taken only by its name, and only if there is something to change.
+    """
+    idle_too = idle_too and bool(names) and overrides != Resubmit(node=overrides.node)
+    chosen = _chosen(top, names, cause, idle_too)
+    recorded = Recorded(top, [], [], chosen=chosen)
     for status in top.with_inner():
         nodes = chosen.get(status.paths.source, [])
         hooked = [name for name in nodes if name not in status.graph.plain]
+        idle = [name for name in hooked if status.nodes[name].state == "idle"]
+        recorded.idle[status.paths.source] = _record_on_idle(status.paths.folder, idle, overrides)
+        hooked = [name for name in hooked if name not in recorded.idle[status.paths.source]]
         recorded.nodes += nodes
         recorded.parked += record_resubmit(status.paths.folder, hooked, overrides)
     for status in top.with_inner() if recorded.needs_new_run else ():
@@ -83,6 +102,43 @@ def record(top: Status, names: Sequence[str], cause: str | None, overrides: Resu
         with folder.lock("run"):
             save_run(folder, load_run(folder).replace(chosen=True))
     return recorded
+
+
+def replace_idle(recorded: Recorded) -> tuple[list[str], list[str]]:
+    """Remove the idle nodes' jobs, so that each one's next PRE submits it with the overrides.
+
+    The resubmit is recorded first, so a kill in between loses nothing. Returns the nodes whose jobs
+    were removed, and those whose jobs were not found idle.
+    """
+    replaced: list[str] = []
+    missed: list[str] = []
+    for status in recorded.status.with_inner():
+        tokens = recorded.idle[status.paths.source]
+        try:
+            removed = remove_if_idle(status.paths.folder.dag_id, list(tokens.values()))
+        except CrabwrapError as error:
+            raise CrabwrapError(
+                f"The changes are recorded, but idle jobs still have their old requests. {error}\n"
+                "Give the same command again."
+            ) from None
+        for name, token in tokens.items():
+            (replaced if token in removed else missed).append(name)
+    return replaced, missed
+
+
+def without_machine(recorded: Recorded, overrides: Resubmit) -> Iterator[str]:
+    """Warnings for the nodes that the overrides leave no known machine."""
+    sizes = (overrides.memory_mb, overrides.disk_mb, overrides.cpus)
+    if not (any(sizes) or overrides.allow_sites or overrides.deny_sites):
+        return
+    pool = Pool(recorded.status.policy.pool.site_attribute)
+    by_reason: dict[str, list[str]] = {}
+    for status in recorded.status.with_inner():
+        for need in _needs(status, recorded.chosen.get(status.paths.source, [])):
+            if obstacle := pool.obstacle(need):
+                by_reason.setdefault(obstacle.reason, []).append(need.node.name)
+    for reason, nodes in by_reason.items():
+        yield f"{some(nodes)} may stay idle. {reason}"
 
 
 def start_next_run(paths: Paths) -> int | None:
@@ -107,6 +163,45 @@ def record_resubmit(folder: Folder, names: Sequence[str], overrides: Resubmit) -
     return parked
 
 
+def _record_on_idle(folder: Folder, names: Sequence[str], overrides: Resubmit) -> dict[str, str]:
+    """Returns the token of each node that is still started. The others are left as they are."""
+    run, tokens = load_run(folder), {}
+    for name in names:
+        with folder.lock_node(name):
+            node = load_node(folder, name, run.renewals)
+            if node.pending:
+                tokens[name] = node.pending.token
+                resubmit = overrides.replace(node=name, time=time.time())
+                save_node(folder, node.resubmitted(resubmit, run.number))
+    return tokens
+
+
+def _needs(status: Status, names: Sequence[str]) -> Iterator[Need]:
+    """What each node's next attempt will ask for, as far as its submit file can be read."""
+    paths, folder, wanted = status.paths, status.paths.folder, set(names[:MOST_NODES])
+    directory = load_wrapping(folder).directory or os.path.dirname(paths.source)
+    try:
+        written = read_dag(paths.source, directory).nodes if wanted else []
+    except CrabwrapError:
+        return
+    blank = Context.of(folder, status.policy, load_run(folder), "")
+    for each in (each for each in written if each.name in wanted):
+        spec = Spec(submit=each.submit, inline=each.inline, variables=each.variables)
+        place = os.path.join(directory, each.directory)
+        node = peek_node(folder, folder.node_file(each.name))
+        try:
+            description = blank.replace(dag_node=each.name, directory=place, _spec=spec).describe()
+        except CrabwrapError:
+            continue
+        if node and description:
+            given = node.history.requests
+            sizes: dict[str, float] = {
+                r.resource: given.get(r.resource) or r.amount(description.value(*r.keys)) or 0
+                for r in (MEMORY, DISK)
+            }
+            yield Need(node, description, sizes, node.history.cpus)
+
+
 def _directory(paths: Paths) -> str:
     """Where the DAG was last submitted from, or that place's copy."""
     wrapping = load_wrapping(paths.folder)
@@ -115,7 +210,9 @@ def _directory(paths: Paths) -> str:
     return str(directory) if is_there else guess_directory(paths, paths.by_hand)
 
 
-def _chosen(top: Status, names: Sequence[str], cause: str | None) -> dict[str, list[str]]:
+def _chosen(
+    top: Status, names: Sequence[str], cause: str | None, idle_too: bool
+) -> dict[str, list[str]]:
     """By their DAG's file. Naming a SUBDAG node names all the nodes inside it."""
     globs = {name: re.compile(translate(name)).match for name in names if re.search(r"[*?[]", name)}
     exact, matched = set(names), set()
@@ -128,7 +225,8 @@ def _chosen(top: Status, names: Sequence[str], cause: str | None) -> dict[str, l
                 search(status.inner[name], by)
             is_stopped = node.state in ("failed", "parked") or node.resubmitted
             fits = not cause or (node.failure and node.failure.cause == cause)
-            if is_stopped and fits and (by or not names):
+            is_idle = idle_too and node.state == "idle" and name not in status.graph.plain
+            if (is_stopped or is_idle) and fits and (by or not names):
                 matched.update(by)
                 chosen.setdefault(status.paths.source, []).append(name)
 
@@ -138,8 +236,11 @@ def _chosen(top: Status, names: Sequence[str], cause: str | None) -> dict[str, l
         if name in matched:
             continue
         if name in known:
+            state = known[name].state
+            hint = " An idle one can be given a new request, such as --memory."
             raise CrabwrapError(
-                f"{name} is {known[name].state}. Only a failed or parked node can be resubmitted."
+                f"{name} is {state}. Only a failed or parked node can be resubmitted."
+                + hint * (state == "idle" and not idle_too)
             )
         close = name not in globs and len(known) < 20_000 and nearest(name, known)
         cure = f"Did you mean {close}?" if close else "crabwrap status lists them."
