@@ -71,17 +71,21 @@ def remove(path: str) -> None:
 
 
 class Lock:
-    """Holds one byte of the lock file, so that a million nodes need no file each."""
+    """Holds one byte of the lock file, so that a million nodes need no file each.
 
-    def __init__(self, path: str, byte: int) -> None:
+    Without `wait`, entering raises BlockingIOError if the lock is held.
+    """
+
+    def __init__(self, path: str, byte: int, wait: bool = True) -> None:
         self._path, self._byte = path, byte
+        self._command = fcntl.F_OFD_SETLKW if wait else fcntl.F_OFD_SETLK
 
     def __enter__(self) -> None:
         self._descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o666)
         # Locks on the open file, unlike the process's own, also keep threads apart.
         region = struct.pack("hhqqi4x", fcntl.F_WRLCK, os.SEEK_SET, self._byte, 1, 0)
         try:
-            fcntl.fcntl(self._descriptor, fcntl.F_OFD_SETLKW, region)
+            fcntl.fcntl(self._descriptor, self._command, region)
         except BaseException:
             os.close(self._descriptor)
             raise

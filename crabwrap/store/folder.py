@@ -119,9 +119,9 @@ class Folder:
     def create(self) -> None:
         os.makedirs(self.nodes, exist_ok=True)
 
-    def lock(self, what: str) -> Lock:
+    def lock(self, what: str, wait: bool = True) -> Lock:
         """Take them in the order of `_LOCKS`, and a node's after "run" and before "learned"."""
-        return Lock(self.file("lock"), _LOCKS.index(what))
+        return Lock(self.file("lock"), _LOCKS.index(what), wait)
 
     def lock_node(self, node: str) -> Lock:
         return Lock(self.file("lock"), 16 + int(digest(node, 12), 16))
