@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import time
+from contextlib import ExitStack
 
 from crabwrap.condor.events import Job, find_cluster, find_node
 from crabwrap.core.errors import CrabwrapError
@@ -35,7 +36,7 @@ class Told(Record):
 
 
 def find_jobs(context: Context, node: Node, told: Told | None) -> Sequence[Job] | None:
-    """None while one of them is in the queue, and no jobs if DAGMan never submitted any.
+    """None while one of them may be in the queue, and no jobs if DAGMan never submitted any.
 
     A job that is returned and is not over has left the queue with no record of its end.
     """
@@ -48,7 +49,7 @@ def find_jobs(context: Context, node: Node, told: Told | None) -> Sequence[Job] 
     if not pending.dagman or (logged and context.logged is not None):
         return None  # there is no schedd to ask, or a command leaves that to the next PRE
     left = _left_by(context, pending.dagman, pending.time)
-    if context.dag_node in left.queued:
+    if left is None or context.dag_node in left.queued:
         return None
     jobs = _own(node, left.jobs.get(context.dag_node, ()))
     if jobs or (left.complete and not logged):
@@ -83,16 +84,31 @@ def _own(node: Node, jobs: Sequence[Job]) -> Sequence[Job]:
     return [] if node.decision_on(pending.run, jobs[0].cluster) else jobs
 
 
-def _left_by(context: Context, dagman: int, since: float) -> Left:
-    """What an earlier DAGMan left unsettled. The schedd is asked once, however many nodes ask."""
-    from crabwrap.store.left import load_left, save_left
+def _left_by(context: Context, dagman: int, since: float) -> Left | None:
+    """What an earlier DAGMan left unsettled. The schedd is asked once, however many nodes ask.
 
-    with context.folder.lock("left"):
-        left = load_left(context.folder, dagman)
-        is_final = left and not left.queued and dagman != context.run.cluster
-        if left and (is_final or time.time() < left.time + _FRESH_S):
-            return left
-        return save_left(context.folder, dagman, _ask_schedd(context, dagman, since))
+    None while another hook is asking. A schedd can hang, and hooks that waited behind that one
+    would fill DAGMan's few slots for scripts.
+    """
+    from crabwrap.store.left import save_left
+
+    if left := _still_true(context, dagman):
+        return left
+    with ExitStack() as held:
+        try:
+            held.enter_context(context.folder.lock("left", wait=False))
+        except BlockingIOError:
+            return None
+        left = _still_true(context, dagman)  # another may have got its answer just now
+        return left or save_left(context.folder, dagman, _ask_schedd(context, dagman, since))
+
+
+def _still_true(context: Context, dagman: int) -> Left | None:
+    from crabwrap.store.left import load_left
+
+    left = load_left(context.folder, dagman)
+    is_final = left and not left.queued and dagman != context.run.cluster
+    return left if left and (is_final or time.time() < left.time + _FRESH_S) else None
 
 
 def _ask_schedd(context: Context, dagman: int, since: float) -> Left:
