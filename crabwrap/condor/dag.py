@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NoReturn
@@ -18,6 +19,7 @@ MOST_FILES = 100_000  # a splice counts each time that it is used
 MOST_DEPTH = 50
 MOST_BYTES = 2 * 1024**3
 
+_REPEATS_BEFORE_COUNT = 500  # of nested files, which is how a few files become very many
 _SETTINGS = frozenset(("SCRIPT", "RETRY", "ABORT_DAG_ON", "PRE_SKIP", "VARS"))
 _FORMS = {
     "SCRIPT": "SCRIPT [DEFER status seconds] [DEBUG file stream] PRE|POST node program [arguments]",
@@ -102,7 +104,7 @@ class _Scope:
 
 def read_dag(path: str, directory: str, vars_append: bool = False) -> Dag:
     """`directory` is where DAGMan will run. With `vars_append`, plain VARS count as APPEND."""
-    reader = _Reader(vars_append)
+    reader = _Reader(path, directory, vars_append)
     top = reader.read_scope(path, directory, "", "")
     return Dag(top, reader.nodes, reader.edges, reader.config)
 
@@ -118,14 +120,64 @@ def _require(scope: _Scope, file: File, index: int, name: str, may_be_splice: bo
         _refuse(file, index, f"there is no node {name}. {cure}")
 
 
+def _too_many(path: str) -> CrabwrapError:
+    return CrabwrapError(
+        f"{path}: includes and splices can be {MOST_DEPTH} deep, and {MOST_FILES:,} in all."
+        " Use fewer, or make some a SUBDAG."
+    )
+
+
+def _first_too_many(top: str, directory: str) -> str | None:
+    """The file at which the reader would pass MOST_FILES, found without reading each use."""
+    sizes: dict[tuple[str, str], int] = {}  # how many files one use of a file comes to
+    count = 0
+
+    def visit(path: str, base: str, above: Sequence[str]) -> str | None:
+        nonlocal count
+        key, before = (os.path.realpath(path), os.path.realpath(base)), count
+        if key[0] in above or len(above) > MOST_DEPTH or not os.path.isfile(path):
+            raise ValueError
+        if key in sizes and count + sizes[key] <= MOST_FILES:
+            count += sizes[key]
+            return None
+        count += 1
+        if count > MOST_FILES:
+            return path
+        for inner, its_base in _uses(path, base):
+            if found := visit(inner, its_base, [*above, key[0]]):
+                return found
+        sizes[key] = count - before
+        return None
+
+    with suppress(CrabwrapError, IndexError, ValueError):  # the reader words any other fault
+        return visit(top, directory, [])
+    return None
+
+
+def _uses(path: str, base: str) -> Iterator[tuple[str, str]]:
+    """The files that this one names, each with its directory, in the reader's order."""
+    text, includes = read_source(path, MOST_BYTES), []
+    upper = text.upper()
+    if "SPLICE" in upper or "INCLUDE" in upper:
+        for _, _, keyword, words, _, _ in statements(path, text.split("\n")):
+            if keyword == "SPLICE":
+                inside = os.path.join(base, unquoted(words[4]) if len(words) > 3 else "")
+                yield os.path.join(inside, unquoted(words[2])), inside
+            elif keyword == "INCLUDE":
+                includes.append((os.path.join(base, unquoted(words[1])), base))
+    yield from includes
+
+
 class _Reader:
-    def __init__(self, vars_append: bool) -> None:
+    def __init__(self, top: str, directory: str, vars_append: bool) -> None:
+        self.top, self.directory = top, directory
         self.vars_append = vars_append
         self.nodes: list[Node] = []
         self.edges: list[tuple[list[str], list[str]]] = []
         self.config: str | None = None
         self.open_files: list[str] = []
-        self.files = 0
+        self.files = self.repeats = 0
+        self.nested: set[str] = set()
 
     def read_scope(self, path: str, base: str, prefix: str, directory: str) -> File:
         scope = _Scope(prefix, directory)
@@ -148,18 +200,25 @@ class _Reader:
         self.edges += scope.edges
         return file
 
-    def read_file(self, path: str, base: str, scope: _Scope) -> File:
+    def enter(self, path: str) -> None:
         real = os.path.realpath(path)
-        chain = " -> ".join(map(os.path.basename, [*self.open_files, real]))
         self.files += 1
         if real in self.open_files:
+            chain = " -> ".join(map(os.path.basename, [*self.open_files, real]))
             raise CrabwrapError(f"{path} includes or splices itself: {chain}. Remove one step.")
         if len(self.open_files) > MOST_DEPTH or self.files > MOST_FILES:
-            raise CrabwrapError(
-                f"{path}: includes and splices can be {MOST_DEPTH} deep, and {MOST_FILES:,} in all."
-                " Use fewer, or make some a SUBDAG."
-            )
+            raise _too_many(path)
+        if real in self.nested:
+            self.repeats += 1
+            is_due = self.repeats == _REPEATS_BEFORE_COUNT
+            if is_due and (last := _first_too_many(self.top, self.directory)):
+                raise _too_many(last)
+        elif len(self.open_files) > 1:
+            self.nested.add(real)
         self.open_files.append(real)
+
+    def read_file(self, path: str, base: str, scope: _Scope) -> File:
+        self.enter(path)
         file = File(path, base, read_source(path, MOST_BYTES).split("\n"))
         # Like DAGMan: first the file's nodes and splices, then the rest in order.
         later = []
