@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 READ_BYTES = 256 * 1024  # from the end of each log
 KEPT_CHARACTERS = 4 * 1024  # of each
 MOST_REPORT_BYTES = 16 * 1024**2
-_KEPT_MATCH = 2 * 1024
 
 
 class UnusableError(Exception):
@@ -73,14 +72,10 @@ def read_logs(paths: Sequence[str], since: float, policy: Policy) -> tuple[str |
         usable.append(path)
         texts.append(data.decode("utf-8-sig", "replace").replace("\r\n", "\n").rstrip())
     kept = "\n".join(filter(None, map(_tail, texts)))
-    if any(len(text) > KEPT_CHARACTERS for text in texts):
-        wide = "\n".join(texts)
-        for pattern in (rule.log for rule in policy.rules if rule.log):
-            found = not re.search(pattern, kept, re.M) and re.search(pattern, wide, re.M)
-            if found:
-                start = max(wide.rfind("\n", 0, found.start()) + 1, found.start() - _KEPT_MATCH)
-                rest = wide[found.end() : found.end() + _KEPT_MATCH].partition("\n")[0]
-                kept = f"{wide[start : found.end()][: 8 * _KEPT_MATCH]}{rest}\n[...]\n{kept}"
+    if kept and any(rule.log for rule in policy.rules):
+        from crabwrap.attempt.matches import with_matches
+
+        kept = with_matches(kept, "\n".join(filter(None, texts)), policy.rules)
     return kept or None, usable
 
 

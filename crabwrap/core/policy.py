@@ -6,6 +6,7 @@ import re
 
 from crabwrap.core.effects import Effects
 from crabwrap.core.record import Record
+from crabwrap.core.text import is_found
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -127,7 +128,7 @@ class Rule(Effects):
             or (outcome.remove_reason and re.search(self.reason, outcome.remove_reason))
         ):
             return False
-        if self.log and not re.search(self.log, outcome.log or "", re.MULTILINE):
+        if self.log and not is_found(self.log, outcome.log or ""):
             return False
         return not self.nodes or any(matches_glob(outcome.node, glob) for glob in self.nodes)
 

@@ -18,6 +18,13 @@ def last_line(text: str | None) -> str:
     return (text or "").rstrip().rpartition("\n")[2].strip()[:200]
 
 
+def is_found(pattern: str, log: str) -> bool:
+    """Whether a rule's regex matches. A hook whose policy has none is spared the import."""
+    from crabwrap.core.search import search_for
+
+    return bool(search_for(pattern).spans(log))
+
+
 def counted(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
