@@ -6,7 +6,7 @@ import os
 import time
 from contextlib import ExitStack
 
-from crabwrap.condor.events import Job, find_cluster, find_node
+from crabwrap.condor.events import Job, cluster_in, find_cluster, find_node
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.node import Pending
 from crabwrap.core.record import Record
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 # DAGMan's $RETURN where the job gave no code.
 SUBMIT_FAILED, REMOVED, PRE_FAILED = -1001, -1002, -1004
 
-_MOST_BYTES_FOR_SUCCESS = 16 * 1024**2  # a plain success needs older events only for its host
+_SMALL_LOG_BYTES = 4 * 1024**2  # up to which reading it all is as quick as an index
 _FRESH_S = 3  # for which an answer that showed jobs in the queue stands
 _DAY = 86400
 
@@ -67,13 +67,18 @@ def _in_log(context: Context, node: Node, told: Told | None) -> Sequence[Job] | 
         return None if pending.offset else []
     floor = pending.offset if is_this_run else 0
     if told:
-        is_plain = not (context.policy.report.path or context.spec.post or pending.runner)
-        if told.returned == 0 and is_plain:
-            floor = max(floor, os.stat(log).st_size - _MOST_BYTES_FOR_SUCCESS)
-        return find_cluster(log, told.cluster, floor) if told.cluster > 0 else []
+        return _cluster(context, log, told.cluster, floor) if told.cluster > 0 else []
     if context.logged is not None:
         return _own(node, context.logged.get(context.dag_node, ()))
     return _own(node, find_node(log, context.dag_node, floor))
+
+
+def _cluster(context: Context, log: str, cluster: int, floor: int) -> Sequence[Job]:
+    if os.stat(log).st_size <= _SMALL_LOG_BYTES:
+        return find_cluster(log, cluster, floor)
+    from crabwrap.store.log_index import stretches_with
+
+    return cluster_in(stretches_with(context.folder, log, cluster, floor), cluster)
 
 
 def _own(node: Node, jobs: Sequence[Job]) -> Sequence[Job]:

@@ -14,8 +14,8 @@ from crabwrap.core.record import Record
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Container, Iterator, Mapping, Sequence
-    from typing import Any, Literal
+    from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+    from typing import Any, BinaryIO, Literal
 
     JobStatus = Literal["idle", "running", "held", "ended", "removed"]
 
@@ -217,10 +217,27 @@ def blocks_backward(path: str, floor: int = 0) -> Iterator[bytes]:
                 yield data[first + len(_END) : last]
 
 
+def events_between(log: BinaryIO, start: int, stop: int) -> bytes:
+    """The whole events that begin at these bytes. The last may end well past `stop`."""
+    log.seek(max(start - len(_END), 0))
+    data = _END[start:] + log.read(stop - log.tell())  # an _END at i opens an event at start + i
+    while (last := data.find(_END, stop - start)) < 0:
+        more = log.read(_BLOCK // 8)
+        if not more or len(data) > stop - start + _LONGEST_EVENT:
+            last = data.rfind(_END)
+            break
+        data += more
+    return data[data.find(_END) + len(_END) : max(last, 0)]
+
+
 def _events_holding(block: bytes, needle: bytes) -> list[Event]:
-    if needle not in block:
-        return []
-    return [e for data in block.split(_END) if needle in data and (e := parse_event(data))]
+    events, end = [], 0
+    while (found := block.find(needle, end)) >= 0:
+        before, end = block.rfind(_END, 0, found), block.find(_END, found)
+        end = len(block) if end < 0 else end
+        if event := parse_event(block[0 if before < 0 else before + len(_END) : end]):
+            events.append(event)
+    return events
 
 
 def jobs_of(events: Sequence[Event]) -> list[Job]:
@@ -239,9 +256,14 @@ def jobs_of(events: Sequence[Event]) -> list[Job]:
 
 def find_cluster(path: str, cluster: int, floor: int = 0) -> list[Job]:
     """One node's jobs. This reads back only as far as their submission."""
+    return cluster_in(blocks_backward(path, floor), cluster)
+
+
+def cluster_in(blocks: Iterable[bytes], cluster: int) -> list[Job]:
+    """One node's jobs, from runs of whole events that come newest first."""
     events: list[Event] = []
-    for block in blocks_backward(path, floor):
-        found = [e for e in _events_holding(block, b" (%03d." % cluster) if e.cluster == cluster]
+    for block in blocks:
+        found = [e for e in _events_holding(block, b"(%03d." % cluster) if e.cluster == cluster]
         events[:0] = found
         if any(event.kind == SUBMIT and event.proc == 0 for event in found):
             break
