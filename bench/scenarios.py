@@ -36,7 +36,11 @@ class Comparison:
             return "kept"
         if more > 0.002 * self.nodes:
             return "finishes more"
-        return "waits out" if self.wrapped.waited_out and over <= DEFAULT.breaker.patience else "SLOWER"
+        return (
+            "waits out"
+            if self.wrapped.waited_out and over <= DEFAULT.breaker.patience
+            else "SLOWER"
+        )
 
     @property
     def falls_short(self) -> bool:
@@ -72,7 +76,13 @@ def row(name: object, found: Comparison) -> list[object]:
     ways = [way for way in (found.plain, found.tuned, found.wrapped) if way]
     figures = [
         " / ".join(f"{getattr(way, field) / unit:.{digits}f}" for way in ways)
-        for field, unit, digits in (("finished", 1, 1), ("seconds", 3600, 2), ("wasted_runs", 1, 0), ("wasted_hours", 1, 1), ("gb_hours", 1, 0))
+        for field, unit, digits in (
+            ("finished", 1, 1),
+            ("seconds", 3600, 2),
+            ("wasted_runs", 1, 0),
+            ("wasted_hours", 1, 1),
+            ("gb_hours", 1, 0),
+        )
     ]
     return [name, *figures, found.verdict]
 
@@ -90,13 +100,32 @@ def main() -> None:
     short = 0
     for setting in options.settings:
         with ProcessPoolExecutor() as workers:
-            results = list(workers.map(random_one if options.random else named, names, [setting] * len(names)))
+            results = list(
+                workers.map(random_one if options.random else named, names, [setting] * len(names))
+            )
         ways = "plain / wrapped" if options.random else "plain / tuned / wrapped"
-        rows = [row(name, found) for name, found in zip(names, results) if found.falls_short or not options.random]
-        table([f"{setting}: {ways}", "Finished", "Hours", "Wasted runs", "Wasted core-hours", "GB-hours", "Promise"], rows)
+        rows = [
+            row(name, found)
+            for name, found in zip(names, results)
+            if found.falls_short or not options.random
+        ]
+        table(
+            [
+                f"{setting}: {ways}",
+                "Finished",
+                "Hours",
+                "Wasted runs",
+                "Wasted core-hours",
+                "GB-hours",
+                "Promise",
+            ],
+            rows,
+        )
         verdicts = [found.verdict for found in results]
         print(", ".join(f"{verdicts.count(v)} {v}" for v in sorted(set(verdicts))))
-        wronged, hosts = (sum(getattr(r.wrapped, field) for r in results) for field in ("wronged", "hosts"))
+        wronged, hosts = (
+            sum(getattr(r.wrapped, field) for r in results) for field in ("wronged", "hosts")
+        )
         print(f"Sound hosts ever quarantined: {wronged / hosts:.2%}\n")
         short += sum(found.falls_short for found in results)
     sys.exit(f"{short} fell short." if short else 0)

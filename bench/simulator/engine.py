@@ -111,7 +111,10 @@ class Simulation:
                 self.hosts.append(self._new_host(number, kind, self.chance.uniform(0.3, 1)))
         self.children: dict[str, list[Task]] = {}
         self.parents_left: dict[str, int] = {}
-        tasks = {p.name: [Task(f"{p.name}_{n}", p, n, seed) for n in range(p.nodes)] for p in world.programs}
+        tasks = {
+            p.name: [Task(f"{p.name}_{n}", p, n, seed) for n in range(p.nodes)]
+            for p in world.programs
+        }
         way.attach(self)
         for program in world.programs:
             for task in tasks[program.name]:
@@ -215,7 +218,11 @@ class Simulation:
         for entry in self.idle:
             job = entry[2]
             alike = (job.task.program.name, job.memory_mb, job.avoids, job.is_trial)
-            fits = (h for h in free if h.slots and h.memory_mb >= job.memory_mb and self._matches(job, h))
+            fits = (
+                h
+                for h in free
+                if h.slots and h.memory_mb >= job.memory_mb and self._matches(job, h)
+            )
             host = None if alike in refused else next(fits, None)
             if host:
                 host.slots -= 1
@@ -232,7 +239,8 @@ class Simulation:
 
     def _may_ever_run(self, job: Job) -> bool:
         return any(
-            host.kind.memory_mb >= job.memory_mb and self.could_match(job.task, host)
+            host.kind.memory_mb >= job.memory_mb
+            and self.could_match(job.task, host)
             and not (job.avoids and job.avoids_until == FOREVER and job.avoids(host))
             for host in self.hosts
         )

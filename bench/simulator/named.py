@@ -1,4 +1,4 @@
-"""The named scenarios, and random ones. A plain `Program` is 200 one-hour nodes, on ten hosts of four slots."""
+"""The named scenarios, and random ones. By default: 200 one-hour nodes, ten four-slot hosts."""
 
 from __future__ import annotations
 
@@ -20,44 +20,112 @@ NAMED = {
     "no faults": Scenario(),
     "no faults, short jobs": Scenario([Program(nodes=1000, seconds=30)]),
     "a pipeline": Scenario(
-        [Program("a", 100, 10 * MINUTE, flaky=0.05), Program("b", 100, 20 * MINUTE, flaky=0.05, after="a"),
-         Program("c", 100, 5 * MINUTE, flaky=0.05, after="b"), Program("merge", 1, after_all="c")]
+        [
+            Program("a", 100, 10 * MINUTE, flaky=0.05),
+            Program("b", 100, 20 * MINUTE, flaky=0.05, after="a"),
+            Program("c", 100, 5 * MINUTE, flaky=0.05, after="b"),
+            Program("merge", 1, after_all="c"),
+        ]
     ),
     "a tenth flaky, 2% broken": Scenario([Program(nodes=600, flaky=0.1, broken=0.02)]),
-    "flaky and broken look alike": Scenario([Program(nodes=600, flaky=0.02, broken=0.15, flake=Program.bug)]),
-    "half of all runs fail": Scenario([Program(nodes=400, flaky=0.5, flake="Connection reset by peer", fails_after=20)]),
+    "flaky and broken look alike": Scenario(
+        [Program(nodes=600, flaky=0.02, broken=0.15, flake=Program.bug)]
+    ),
+    "half of all runs fail": Scenario(
+        [Program(nodes=400, flaky=0.5, flake="Connection reset by peer", fails_after=20)]
+    ),
     "evictions": Scenario([Program(flaky=0.05)], evicted_after=3 * HOUR),
     "a black hole": Scenario([Program(nodes=400)], faults=[Fault(hosts=[3])]),
-    "a black hole from the second hour": Scenario([Program(nodes=400)], faults=[Fault(1.5 * HOUR, hosts=[3])]),
-    "a silent black hole, flaky jobs": Scenario([Program(nodes=400, flaky=0.1, flake="")], faults=[Fault(hosts=[3], error="")]),
-    "five black holes of 100": Scenario([Program(nodes=2000, flaky=0.05)], [Hosts(100, sites=5)], [Fault(hosts=range(0, 100, 21))]),
-    "a host is bad for five minutes": Scenario([Program(nodes=400, seconds=5 * MINUTE)], [Hosts(3)], [Fault(600, 900, hosts=[1])]),
-    "a host fails one program of two": Scenario([Program("a"), Program("b", 40, hosts=[3])], faults=[Fault(hosts=[3], program="a")]),
-    "a bad site of glideins": Scenario([Program(nodes=800)], [Hosts(60, 1, sites=4, lifetime=2 * HOUR)], [Fault(site=1)], collector_knows=False),
-    "4 of 24 need 700 MB, on 1 GB hosts": Scenario([Program(nodes=24, request_mb=600, needs_mb=500, hungry=range(4), hungry_mb=700)], [Hosts(3, memory_mb=1024)]),
-    "needs 12 GB, on 16 GB hosts": Scenario([Program(nodes=1, request_mb=9000, needs_mb=12000)], [Hosts(3, memory_mb=16384)]),
-    "needs more than any host has": Scenario([Program(hungry=0.05, hungry_mb=20000)], [Hosts(8, memory_mb=8192), Hosts(2, memory_mb=16384)]),
+    "a black hole from the second hour": Scenario(
+        [Program(nodes=400)], faults=[Fault(1.5 * HOUR, hosts=[3])]
+    ),
+    "a silent black hole, flaky jobs": Scenario(
+        [Program(nodes=400, flaky=0.1, flake="")], faults=[Fault(hosts=[3], error="")]
+    ),
+    "five black holes of 100": Scenario(
+        [Program(nodes=2000, flaky=0.05)], [Hosts(100, sites=5)], [Fault(hosts=range(0, 100, 21))]
+    ),
+    "a host is bad for five minutes": Scenario(
+        [Program(nodes=400, seconds=5 * MINUTE)], [Hosts(3)], [Fault(600, 900, hosts=[1])]
+    ),
+    "a host fails one program of two": Scenario(
+        [Program("a"), Program("b", 40, hosts=[3])], faults=[Fault(hosts=[3], program="a")]
+    ),
+    "a bad site of glideins": Scenario(
+        [Program(nodes=800)],
+        [Hosts(60, 1, sites=4, lifetime=2 * HOUR)],
+        [Fault(site=1)],
+        collector_knows=False,
+    ),
+    "4 of 24 need 700 MB, on 1 GB hosts": Scenario(
+        [Program(nodes=24, request_mb=600, needs_mb=500, hungry=range(4), hungry_mb=700)],
+        [Hosts(3, memory_mb=1024)],
+    ),
+    "needs 12 GB, on 16 GB hosts": Scenario(
+        [Program(nodes=1, request_mb=9000, needs_mb=12000)], [Hosts(3, memory_mb=16384)]
+    ),
+    "needs more than any host has": Scenario(
+        [Program(hungry=0.05, hungry_mb=20000)],
+        [Hosts(8, memory_mb=8192), Hosts(2, memory_mb=16384)],
+    ),
     "every node asks for too little": Scenario([Program(nodes=400, hungry=1)]),
     "30 leak, 470 are small": Scenario([Program(nodes=500, leaky=range(30))]),
-    "100 broken, then 30 of another program": Scenario([Program("a", 100, broken=1, fails_after=3), Program("b", 30, 60)], [Hosts(3)]),
+    "100 broken, then 30 of another program": Scenario(
+        [Program("a", 100, broken=1, fails_after=3), Program("b", 30, 60)], [Hosts(3)]
+    ),
     "100 fail on an import": Scenario([Program(nodes=100, broken=1, bug=IMPORT, fails_after=2)]),
-    "200 broken, then 800 sound": Scenario([Program(nodes=1000, seconds=600, broken=range(200), fails_after=5)]),
-    "200 broken among 800 sound": Scenario([Program(nodes=1000, seconds=600, broken=range(400, 600), fails_after=5)]),
-    "800 sound, then 200 broken": Scenario([Program(nodes=1000, seconds=600, broken=range(800, 1000), fails_after=5)]),
-    "a broken layer": Scenario([Program("a", 300, 600), Program("b", 300, broken=1, fails_after=1200, after="a")]),
+    "200 broken, then 800 sound": Scenario(
+        [Program(nodes=1000, seconds=600, broken=range(200), fails_after=5)]
+    ),
+    "200 broken among 800 sound": Scenario(
+        [Program(nodes=1000, seconds=600, broken=range(400, 600), fails_after=5)]
+    ),
+    "800 sound, then 200 broken": Scenario(
+        [Program(nodes=1000, seconds=600, broken=range(800, 1000), fails_after=5)]
+    ),
+    "a broken layer": Scenario(
+        [Program("a", 300, 600), Program("b", 300, broken=1, fails_after=1200, after="a")]
+    ),
     "a layer fails 80% of its nodes": Scenario([Program(nodes=400, broken=0.8, fails_after=30)]),
-    "silent failures, in two programs": Scenario([Program("a", 3, 60, broken=1, bug=""), Program("gate", 1, 600), Program("b", 8, 60, fails_once=1, flake="", after_all="gate")]),
+    "silent failures, in two programs": Scenario(
+        [
+            Program("a", 3, 60, broken=1, bug=""),
+            Program("gate", 1, 600),
+            Program("b", 8, 60, fails_once=1, flake="", after_all="gate"),
+        ]
+    ),
     "every node fails once": Scenario([Program(nodes=40, fails_once=1, fails_after=30)]),
-    "5 buggy of 15, on one special host": Scenario([Program("special", 15, 300, broken=range(5), fails_after=5, hosts=[0]), Program(nodes=30, seconds=300)]),
-    "one host matches, and fails once": Scenario([Program(nodes=1, seconds=10, fails_once=1, hosts=[0])]),
-    "an outage of 25 s, on one host": Scenario([Program(nodes=60, seconds=10)], ONE_HOST, [outage(20, 25, VAGUE)]),
-    "an outage of 5 minutes": Scenario([Program(nodes=300, seconds=600)], [Hosts(5)], [outage(HOUR, 5 * MINUTE, VAGUE)]),
-    "an outage of three hours": Scenario([Program(nodes=400)], faults=[outage(2.5 * HOUR, 3 * HOUR, VAGUE)]),
-    "an outage of three hours, from the start": Scenario([Program(nodes=400)], faults=[outage(0, 3 * HOUR)]),
-    "an outage of three hours, at jobs' ends": Scenario([Program(nodes=400)], faults=[outage(2.5 * HOUR, 3 * HOUR, strikes="end")]),
+    "5 buggy of 15, on one special host": Scenario(
+        [
+            Program("special", 15, 300, broken=range(5), fails_after=5, hosts=[0]),
+            Program(nodes=30, seconds=300),
+        ]
+    ),
+    "one host matches, and fails once": Scenario(
+        [Program(nodes=1, seconds=10, fails_once=1, hosts=[0])]
+    ),
+    "an outage of 25 s, on one host": Scenario(
+        [Program(nodes=60, seconds=10)], ONE_HOST, [outage(20, 25, VAGUE)]
+    ),
+    "an outage of 5 minutes": Scenario(
+        [Program(nodes=300, seconds=600)], [Hosts(5)], [outage(HOUR, 5 * MINUTE, VAGUE)]
+    ),
+    "an outage of three hours": Scenario(
+        [Program(nodes=400)], faults=[outage(2.5 * HOUR, 3 * HOUR, VAGUE)]
+    ),
+    "an outage of three hours, from the start": Scenario(
+        [Program(nodes=400)], faults=[outage(0, 3 * HOUR)]
+    ),
+    "an outage of three hours, at jobs' ends": Scenario(
+        [Program(nodes=400)], faults=[outage(2.5 * HOUR, 3 * HOUR, strikes="end")]
+    ),
     "a blip kills every running job": Scenario(faults=[outage(4.5 * HOUR, 10, strikes="always")]),
-    "one program's outage, with -maxjobs": Scenario([Program("a", 300, 600), Program("b", 300, 600)], faults=[outage(1200, 2 * HOUR, program="a")], max_jobs=50),
-}  # fmt: skip
+    "one program's outage, with -maxjobs": Scenario(
+        [Program("a", 300, 600), Program("b", 300, 600)],
+        faults=[outage(1200, 2 * HOUR, program="a")],
+        max_jobs=50,
+    ),
+}
 
 
 def drawn(seed: int) -> Scenario:
@@ -69,7 +137,9 @@ def drawn(seed: int) -> Scenario:
         return pick(values) if luck.random() < chance else 0
 
     lifetime = pick([FOREVER, FOREVER, FOREVER, 4 * HOUR])
-    pool = [Hosts(pick([1, 3, 10, 40]), pick([1, 4, 8]), pick([8192, 32768]), pick([1, 2, 4]), lifetime)]
+    pool = [
+        Hosts(pick([1, 3, 10, 40]), pick([1, 4, 8]), pick([8192, 32768]), pick([1, 2, 4]), lifetime)
+    ]
     pool += [Hosts(2, 4, 65536, 1)] * (luck.random() < 0.3)
     hosts, programs = sum(kind.count for kind in pool), []
     for name in "abc"[: pick([1, 1, 2, 3])]:
@@ -100,10 +170,21 @@ def drawn(seed: int) -> Scenario:
         start = pick([0, luck.uniform(0, length)])
         end = start + pick([5 * MINUTE, HOUR, FOREVER, FOREVER])
         error, chance = pick([Fault.error, ""]), pick([1, 1, 0.6])
-        faults.append(Fault(start, end, [luck.randrange(hosts)], error=error, takes=pick([2, 20]), chance=chance))
+        faults.append(
+            Fault(
+                start, end, [luck.randrange(hosts)], error=error, takes=pick([2, 20]), chance=chance
+            )
+        )
     if luck.random() < 0.3:
-        start, strikes = pick([0, luck.uniform(0, length)]), pick(["start", "start", "end", "always"])
-        faults.append(outage(start, pick([30, 5 * MINUTE, HOUR, 3 * HOUR]), pick([DOWN, VAGUE]), strikes=strikes))
+        start, strikes = (
+            pick([0, luck.uniform(0, length)]),
+            pick(["start", "start", "end", "always"]),
+        )
+        faults.append(
+            outage(
+                start, pick([30, 5 * MINUTE, HOUR, 3 * HOUR]), pick([DOWN, VAGUE]), strikes=strikes
+            )
+        )
     return Scenario(
         programs,
         pool,

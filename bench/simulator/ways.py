@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from bench.simulator.engine import Host, Job, Simulation, Way
 from bench.simulator.world import FOREVER, Ending, Task
 from crabwrap import Outcome, load_policy
@@ -11,7 +13,7 @@ from crabwrap.core.learn import door
 from crabwrap.core.learn.knowledge import Knowledge
 from crabwrap.core.learn.observation import Peer, Surroundings, wants_matches
 from crabwrap.core.node import Node, Pending
-from crabwrap.core.placement import to_avoid
+from crabwrap.core.placement import MANY_HOSTS, to_avoid
 from crabwrap.core.pool import Machine, Matches
 
 DEFAULT = load_policy("default")
@@ -28,7 +30,9 @@ class Tuned(Way):
             job.memory_mb = 2 * ending.used_mb
         elif ending.how == "error":
             job.avoids = lambda host: host.name in job.past[-2:]
-        return tries <= {"done": 0, "error": self.retries, "memory": 4, "evicted": FOREVER}[ending.how]
+        return (
+            tries <= {"done": 0, "error": self.retries, "memory": 4, "evicted": FOREVER}[ending.how]
+        )
 
     def ended(self, job: Job) -> None:
         if job.ending.how == "done":
@@ -41,6 +45,7 @@ class Wrapped(Way):
     def __init__(self, retries: int | None, policy=DEFAULT) -> None:
         self.own_retries, self.policy, self.known = retries, policy, Knowledge.blank()
         self.nodes: dict[str, Node] = {}
+        self.steps: dict[str, int] = {}
         self.cpu_free = 0.0
         self.ever_barred: set[str] = set()
 
@@ -65,7 +70,11 @@ class Wrapped(Way):
         answer, turn = node.before_job(self.policy, 0, now, False), "go"
         until = node.held_until(door.waits(self.known)) if node.entries and not answer else None
         if until is not None:
-            turn = "wait" if now < until else door.turn(self.known, self.policy, node, now, self._around())
+            turn = (
+                "wait"
+                if now < until
+                else door.turn(self.known, self.policy, node, now, self._around())
+            )
         if turn == "trial" and self._grant_trial(task):
             turn = "wait"
         if turn == "wait" or (answer and answer.exit_code == DEFER):
@@ -81,9 +90,17 @@ class Wrapped(Way):
         job = Job(task, history.requests.get("memory", task.program.request_mb), int(node.is_scout))
         job.is_trial, changes = is_trial, history.changes
         if changes.avoid_hosts or changes.avoid_sites:
-            barred = {name for bars in self.known.barred.values() for name in bars}
-            avoid = to_avoid(history, self._matches(task), barred, len(self.known.places["host"]))
+            barred = {
+                n
+                for bars in self.known.barred.values()
+                for n, bar in bars.items()
+                if bar.keeps_out(task.program.name)
+            }
+            avoid = to_avoid(
+                history, self._matches(task), barred, len(self.known.places["host"]) > MANY_HOSTS
+            )
             job.avoids = (lambda host: avoid.covers(host.name, host.site)) if avoid else None
+            self.steps[task.name] = avoid.step_s(self.policy.pool.patience)
         self.nodes[task.name] = node.prepared(Pending())
         self.pool.ready.append(job)
         self.pool.wake()
@@ -91,7 +108,9 @@ class Wrapped(Way):
     def _grant_trial(self, task: Task) -> bool:
         """To a job that is idle, if there is one."""
         pause = self.known.pauses[task.program.name]
-        idle = [j for _, _, j in self.pool.idle if j.task.program is task.program and not j.is_trial]
+        idle = [
+            j for _, _, j in self.pool.idle if j.task.program is task.program and not j.is_trial
+        ]
         if idle and door.holds_all(pause):
             self.pool.chance.choice(idle).is_trial = True
             return True
@@ -104,16 +123,25 @@ class Wrapped(Way):
 
     def submitting(self, job: Job) -> None:
         self._size(job)
-        job.avoids_until = self.pool.now + self.policy.pool.patience * 1.25
+        step = self.steps.get(job.task.name, 1)
+        job.avoids_until = math.ceil((self.pool.now + self.policy.pool.patience) / step) * step
 
     def is_closed(self, job: Job, host: Host) -> bool:
         work = job.task.program.name
-        return door.is_closed(self.known, self.policy, work, host.name, host.site, self.now, job.is_trial)
+        return door.is_closed(
+            self.known, self.policy, work, host.name, host.site, self.now, job.is_trial
+        )
 
     def periodic(self) -> None:
         long_ago = self.now - door.set_aside_after(self.policy)
-        works = [w for w, p in self.known.pauses.items() if door.holds_all(p) and p.since < long_ago]
-        jobs = [j for _, _, j in self.pool.idle if j.task.program.name in works and not j.is_trial] if works else []
+        works = [
+            w for w, p in self.known.pauses.items() if door.holds_all(p) and p.since < long_ago
+        ]
+        jobs = (
+            [j for _, _, j in self.pool.idle if j.task.program.name in works and not j.is_trial]
+            if works
+            else []
+        )
         for job in jobs:
             job.ending = job.host = None
         if jobs:
@@ -127,10 +155,16 @@ class Wrapped(Way):
         node, sizes = self.nodes[task.name], repr(known.sizes)
         if job in self.pool.started:
             self.pool.started.remove(job)
-        around = self._around() if door.wants_peers(known, self.policy, node, outcome) else Surroundings()
+        around = (
+            self._around()
+            if door.wants_peers(known, self.policy, node, outcome)
+            else Surroundings()
+        )
         if wants_matches(self.policy, outcome):
             around.matches = self._matches(task)
-        node = self.nodes[task.name] = door.settle(known, self.policy, node, outcome, self.now, around=around)
+        node = self.nodes[task.name] = door.settle(
+            known, self.policy, node, outcome, self.now, around=around
+        )
         if repr(known.sizes) != sizes:
             for _, _, other in self.pool.idle:
                 self._size(other)
@@ -151,7 +185,9 @@ class Wrapped(Way):
         outcome.host, outcome.site, outcome.memory_used_mb = host.name, host.site, ending.used_mb
         outcome.time, outcome.wall_s = ended, ended - began
         if ending.how == "memory":
-            return outcome.replace(hold_code=34, hold_subcode=102, hold_reason="Over its memory limit")
+            return outcome.replace(
+                hold_code=34, hold_subcode=102, hold_reason="Over its memory limit"
+            )
         return outcome.replace(exit_code=int(ending.how == "error"), log=ending.error or None)
 
     def _around(self) -> Surroundings:
@@ -166,7 +202,9 @@ class Wrapped(Way):
                 failed=job.ending and job.ending.how != "done",
             )
             for job in started
-            if job.host and job.started <= now and not (job.ending and job.ending.how in ("memory", "evicted"))
+            if job.host
+            and job.started <= now
+            and not (job.ending and job.ending.how in ("memory", "evicted"))
         ]
         is_cut = len(started) == started.maxlen
         return Surroundings(peers=peers, since=EPOCH + started[0].started if is_cut else 0)
@@ -177,7 +215,11 @@ class Wrapped(Way):
             for host in self.pool.hosts
             if self.pool.could_match(task, host)
         ]
-        return Matches(machines=machines, count=len(machines)) if self.pool.world.collector_knows else None
+        return (
+            Matches(machines=machines, count=len(machines))
+            if self.pool.world.collector_knows
+            else None
+        )
 
     def _take_stock(self) -> None:
         for bars in self.known.barred.values():
@@ -195,5 +237,8 @@ def simulate(world, way: Way, seed: int):
         if not any(host.number in (f.hosts or ()) or host.site_number == f.site for f in local)
     ]
     barred = getattr(way, "ever_barred", ())
-    tally.hosts, tally.wronged = len(sound), sum(h.name in barred or h.site in barred for h in sound)
+    tally.hosts, tally.wronged = (
+        len(sound),
+        sum(h.name in barred or h.site in barred for h in sound),
+    )
     return tally

@@ -1,4 +1,4 @@
-"""What a scenario is made of: a DAG's programs, a pool's hosts, and what goes wrong. Times are seconds."""
+"""A scenario's parts: a DAG's programs, a pool's hosts, and what goes wrong. Times are seconds."""
 
 from __future__ import annotations
 

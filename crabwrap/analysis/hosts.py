@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from crabwrap.core import learn
+from crabwrap.core.learn import door
 from crabwrap.core.learn.knowledge import Knowledge, Place
 from crabwrap.loading.cache import policy_in_force
 from crabwrap.store.learned import load_knowledge
@@ -27,8 +27,9 @@ class Health:
 
 def knowledge_of(paths: Paths) -> Knowledge:
     """As it stands now. This writes nothing."""
-    known = load_knowledge(paths.folder, mend=False)
-    learn.tidy(known, policy_in_force(paths.folder, keep=False)[0], time.time())
+    policy, _ = policy_in_force(paths.folder, keep=False)
+    known = load_knowledge(paths.folder, policy, mend=False)
+    door.tidy(known, policy, time.time())
     return known
 
 

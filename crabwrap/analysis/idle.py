@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from crabwrap.analysis.fit import MOST_NODES, Barred, Need, Obstacle, Pool
-from crabwrap.analysis.standing import Status
+from crabwrap.analysis.standing import Status, Unmatched
 from crabwrap.attempt.context import Context
 from crabwrap.condor.additions import DISK, MEMORY, Request
 from crabwrap.condor.idle import IdleJob, idle_jobs
@@ -19,15 +17,6 @@ from crabwrap.store.run import DagRun
 
 _MOST_JOBS = 20_000
 _MOST_NAMED = 20  # in one cure
-
-
-@dataclass
-class Unmatched:
-    """Idle nodes that no known machine can take, for one reason."""
-
-    nodes: list[str]
-    reason: str
-    cure: str  # a command that works as pasted
 
 
 def why_idle(status: Status, run: DagRun, barred: Barred) -> list[Unmatched]:

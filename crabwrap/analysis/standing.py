@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from crabwrap.analysis.dagman import Dagman
 from crabwrap.condor.events import Job
+from crabwrap.core.learn import door
 from crabwrap.core.learn.knowledge import Knowledge
 from crabwrap.core.policy import Policy
 from crabwrap.store.graph import Graph
@@ -32,6 +33,15 @@ class Failure:
     code: int | None
     line: str
     amount: float | None  # its request, where it ran out of a resource
+
+
+@dataclass
+class Unmatched:
+    """Idle nodes that no known machine can take, for one reason."""
+
+    nodes: list[str]
+    reason: str
+    cure: str  # a command that works as pasted
 
 
 class NodeStatus:
@@ -66,6 +76,15 @@ class Status:
     warnings: list[str] = field(default_factory=list)
     bad_files: dict[str, dict[str, Any]] = field(default_factory=dict)
     inner: dict[str, Status] = field(default_factory=dict)  # by the name of its SUBDAG node
+    unmatched: list[Unmatched] = field(default_factory=list)
+
+    def note_unmatched(self, groups: Sequence[Unmatched]) -> None:
+        """Those of their nodes count that are still idle."""
+        for group in groups:
+            idle = [n for n in group.nodes if n in self.nodes and self.nodes[n].state == "idle"]
+            for name in idle:
+                self.nodes[name].reason = group.reason
+            self.unmatched += [replace(group, nodes=idle)] if idle else []
 
     @property
     def counts(self) -> dict[str, int]:
@@ -86,9 +105,9 @@ class Status:
 
     @property
     def is_paused(self) -> bool:
-        return bool(
-            self.knowledge.pause and self.policy.breaker.action == "pause" and self.dagman.is_alive
-        )
+        """Whether any kind is."""
+        pauses = self.knowledge.pauses.values()
+        return self.dagman.is_alive and not all(pause.is_local for pause in pauses)
 
     @property
     def waits_for_a_person(self) -> bool:
@@ -108,13 +127,18 @@ class Status:
             for name, node in self.nodes.items()
         )
 
+    def kind_name(self, work: str) -> str:
+        kind = self.knowledge.kinds.get(work)
+        return kind.name if kind else ""
+
     def with_inner(self) -> Iterator[Status]:
         yield self
         for inner in self.inner.values():
             yield from inner.with_inner()
 
     def to_json(self) -> dict[str, Any]:
-        knowledge = self.knowledge
+        knowledge, is_alive = self.knowledge, self.dagman.is_alive
+        pauses = [p for p in knowledge.pauses.values() if is_alive]
         return {
             "dag": self.paths.source,
             "state": self.state,
@@ -122,11 +146,31 @@ class Status:
             "counts": self.counts,
             "warnings": self.warnings,
             "learned": {
-                "paused": knowledge.pause.why if knowledge.pause and self.is_paused else None,
+                "paused": next((pause.why for pause in pauses if not pause.is_local), None),
+                "pauses": [
+                    {
+                        "kind": pause.name,
+                        **{
+                            n: getattr(pause, n)
+                            for n in ("why", "since", "next_trial", "hosts", "sites")
+                        },
+                        "until": door.pause_ends(pause, self.policy),
+                    }
+                    for pause in pauses
+                ],
+                "doubts": [
+                    {"kind": d.name, "failure": d.text}
+                    for d in knowledge.doubts.values()
+                    if is_alive
+                ],
                 "bad_hosts": sorted(knowledge.barred["host"]),
                 "bad_sites": sorted(knowledge.barred["site"]),
-                "sizes": list(knowledge.sizes.values()),
+                "sizes": [
+                    {resource: size.amount for resource, size in sizes.items()}
+                    for sizes in knowledge.sizes.values()
+                ],
             },
+            "unmatched": [asdict(group) for group in self.unmatched],
             "bad_files": [{"file": name, **facts} for name, facts in self.bad_files.items()],
             "nodes": [node.to_json() for node in self.nodes.values()],
             "subdags": {name: inner.to_json() for name, inner in self.inner.items()},

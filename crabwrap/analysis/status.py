@@ -7,7 +7,9 @@ import time
 from collections.abc import Iterator, Sequence
 
 from crabwrap.analysis.dagman import dagman_of
+from crabwrap.analysis.idle import why_idle
 from crabwrap.analysis.standing import Failure, NodeStatus, Status
+from crabwrap.analysis.waits import barred_in, why_held, why_queued
 from crabwrap.condor.additions import DISK, MEMORY
 from crabwrap.condor.classads import evaluated
 from crabwrap.condor.dag import read_dag
@@ -15,9 +17,9 @@ from crabwrap.condor.dagman import said_last
 from crabwrap.condor.events import Job, jobs_by_node
 from crabwrap.condor.outcomes import outcome_of
 from crabwrap.condor.rescue import latest_rescue, read_rescue
-from crabwrap.core import learn
 from crabwrap.core.causes import RESOURCES, cause_of
 from crabwrap.core.errors import CrabwrapError
+from crabwrap.core.learn import door
 from crabwrap.core.node import Node
 from crabwrap.core.text import counted, some
 from crabwrap.core.units import round_up
@@ -27,19 +29,22 @@ from crabwrap.store.graph import Graph
 from crabwrap.store.learned import load_knowledge
 from crabwrap.store.node import all_nodes
 from crabwrap.store.paths import Paths
+from crabwrap.store.pushed import load_pushed
 from crabwrap.store.run import DagRun, load_run
 from crabwrap.store.wrapping import load_wrapping
 
 
 def status_of(paths: Paths, ask: bool = True, above: Sequence[str] = ()) -> Status:
-    """This writes nothing. `ask` lets it ask the schedd whether DAGMan is alive."""
+    """This writes nothing. `ask` lets it ask the schedd whether DAGMan is alive, and the
+    collector why jobs are idle.
+    """
     folder = paths.folder
     if not os.path.isdir(folder.nodes):
         raise CrabwrapError(f"{paths.source} has no crabwrap state. Start it with: crabwrap submit")
     dagman, run = dagman_of(paths, ask), load_run(folder, mend=False)
     policy, mistake = policy_in_force(folder, keep=False)
-    graph, knowledge = _graph(paths), load_knowledge(folder, mend=False)
-    learn.tidy(knowledge, policy, time.time())
+    graph, knowledge = _graph(paths), load_knowledge(folder, policy, mend=False)
+    door.tidy(knowledge, policy, time.time())
     nodes = {name: NodeStatus(name) for name in graph.names}
     status = Status(
         paths, dagman, policy, graph, knowledge, nodes, list(load_wrapping(folder).warnings)
@@ -65,6 +70,8 @@ def status_of(paths: Paths, ask: bool = True, above: Sequence[str] = ()) -> Stat
         said = said_last(f"{paths.wrapped}.dagman.out", "ERROR: ").partition("\n")[0]
         status.warnings.append(f"DAGMan exited {dagman.exit_code} with no failed node. {said}")
     status.warnings += _troubles(status, damaged)
+    if ask and dagman.is_alive:
+        status.note_unmatched(why_idle(status, run, barred_in(status)))
     for name, source in graph.subdags.items():
         if source not in above and os.path.isdir(Paths.of(source).folder.nodes):
             is_live = ask and nodes[name].state == "running"
@@ -111,8 +118,8 @@ def _read_states(status: Status, run: DagRun, damaged: list[str]) -> dict[str, s
                     wait.reason,
                     wait.not_before,
                 )
-            elif status.is_paused:
-                shown.state, shown.reason = "waiting", "The breaker has paused the DAG."
+            elif held := why_held(status, node):
+                shown.state, shown.reason = "waiting", held
         elif node.state != "started" and not node.is_renewed_by(renewals):
             shown.state = node.state
         if len(node.entries) > 1 or not node.last_attempt or node.last_attempt.decision.cause:
@@ -169,6 +176,8 @@ def _read_log(status: Status, run: DagRun, tokens: dict[str, str]) -> None:
             node.state = "held" if "held" in live else "running" if "running" in live else "idle"
             if "held" in live:
                 _note_hold(status, node, live["held"])
+            elif node.state == "idle" and name in tokens:
+                node.reason = why_queued(status, jobs[0].notes.get("work", "")) or node.reason
         elif name in tokens:
             if is_alive:  # until its POST has spoken
                 node.state = "failed" if judged == 2 else "running"
@@ -235,6 +244,9 @@ def _pass_noops(status: Status) -> None:
 
 def _troubles(status: Status, damaged: list[str]) -> Iterator[str]:
     folder = status.paths.folder
+    pushed = load_pushed(folder)
+    if pushed and pushed.error and status.dagman.is_alive:
+        yield pushed.error
     if damaged:
         yield f"Damaged state, which the node's next hook will set aside: {some(damaged)}"
     aside = sorted(os.listdir(folder.damaged)) if os.path.isdir(folder.damaged) else []

@@ -1,32 +1,34 @@
-"""The I/O around core/learn. Trouble here never costs a decision: the node's own rules go on."""
+"""The I/O around core/learn. Trouble here never costs a decision: the node's own rules go on.
+
+The lock "learned" is shared by all hooks, so nothing asks the schedd or the collector under it.
+"""
 
 from __future__ import annotations
 
 import time
 from contextlib import contextmanager
 
-from crabwrap.attempt.surroundings import surroundings
-from crabwrap.condor import broadcast
-from crabwrap.core import learn
 from crabwrap.core.errors import CrabwrapError
-from crabwrap.core.learn.observation import observe
-from crabwrap.store import learned
+from crabwrap.core.learn.observation import Surroundings, observe, wants_matches
+from crabwrap.core.placement import MANY_HOSTS
+from crabwrap.store.checked import DamagedError
+from crabwrap.store.journal import add_success
 from crabwrap.store.node import save_node
-from crabwrap.store.notice import Notice, read_notice, write_notice
+from crabwrap.store.notice import EVERY_KIND, Notice, read_notice, write_notice
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
-    from typing import Literal
 
     from crabwrap.attempt.context import Context
+    from crabwrap.core.learn.door import Turn
     from crabwrap.core.learn.knowledge import Knowledge
     from crabwrap.core.node import Node
     from crabwrap.core.outcome import Outcome
     from crabwrap.core.policy import Policy
     from crabwrap.store.folder import Folder
 
-    Turn = Literal["go", "wait", "trial"]
+_MOST_OVERDUE_S = 3600  # for which a wait holds, while the knowledge cannot be consulted
 
 
 @contextmanager
@@ -38,40 +40,57 @@ def changing(
 ) -> Iterator[Knowledge]:
     """Lends the knowledge under its lock. Then saves it, and tells the jobs what has changed.
 
-    An error leaves it unsaved. `warn` hears if the jobs in the queue could not be told.
+    An error leaves it unsaved. A command gives `warn`, to hear if the queue could not be told.
     """
+    from crabwrap.attempt.pushing import push
+    from crabwrap.core.learn import door
+    from crabwrap.store import learned
+
     with folder.lock("learned"):
-        known = learned.load_knowledge(folder)
-        # A job that `ran` in spite of a bar was submitted just as the others were edited.
-        slipped = ran and known.is_barred(ran.host, ran.site)
-        sizes = {work: dict(amounts) for work, amounts in known.sizes.items()}
-        yield known
-        told = read_notice(folder).barred or "false"
-        learned.save_knowledge(folder, known)
-        barred = _publish(folder, policy, known)
-    try:
-        if slipped or barred != told:
-            with folder.lock("push"):  # read afresh, so that the last push is the newest
-                broadcast.push_barred(folder.dag_id, read_notice(folder).barred or "false")
-        broadcast.push_sizes(folder.dag_id, policy, sizes, known.sizes)
-    except CrabwrapError as error:
-        (warn or folder.log)(f"Jobs in the queue were not told what the DAG has learned: {error}")
+        try:
+            known, slipped = learned.load_knowledge(folder, policy, is_whole=bool(warn)), 0.0
+            if ran and ran.host and ran.time:
+                began = ran.time - (ran.wall_s or 0)
+                if door.is_closed(known, policy, ran.work or "", ran.host, ran.site, began, True):
+                    slipped = began
+            yield known
+            learned.save_knowledge(folder, known)
+        except DamagedError:
+            folder.set_aside(folder.learned_file)
+            raise
+        _publish(folder, policy, known)
+    error = push(folder, policy, slipped, insist=bool(warn))
+    if error and warn:
+        warn(error)
 
 
-def _publish(folder: Folder, policy: Policy, known: Knowledge) -> str:
-    """For the jobs that are still to be submitted. Returns the expression that bars them."""
-    notice, until = Notice(held_for=known.held_for, head_start=known.head_start), None
-    if known.pause and policy.breaker.action == "pause":
-        notice.since, notice.next_trial = known.pause.since, known.pause.next_trial
-        until = learn.jobs_wait_until(known.pause, policy)
-    barred = notice.barred = broadcast.barred_expression(known, policy, until)
-    write_notice(folder, notice, broadcast.include_lines(barred, known.sizes))
-    return barred
+def _publish(folder: Folder, policy: Policy, known: Knowledge) -> None:
+    """For PRE, and for the jobs that are still to be submitted."""
+    from crabwrap.condor.barring import macros_of
+    from crabwrap.core.learn import door
+
+    by_kind: dict[str, list[str]] = {}
+    for name, bar in (each for bars in known.barred.values() for each in bars.items()):
+        for work in bar.works or [EVERY_KIND]:
+            by_kind.setdefault(work, []).append(name)
+    notice = Notice(
+        policy=policy.hash,
+        held_for=known.held_for,
+        waits=door.waits(known),
+        paused=[*known.pauses, *known.given_up],
+        barred_names={work: "\n".join(names) for work, names in by_kind.items()},
+        is_large=len(known.places["host"]) > MANY_HOSTS,
+        released=[
+            w for w, sizes in known.sizes.items() if not all(s.asked for s in sizes.values())
+        ],
+    )
+    read_notice(folder)  # which takes over the file of release 1.0
+    write_notice(folder, notice, macros_of(known, policy))
 
 
 @contextmanager
 def _carefully(folder: Folder) -> Iterator[None]:
-    """Damage is found when a file loads. So an error here is never a reason to set one aside."""
+    """The store finds damage itself. So an error here is never a reason to set a file aside."""
     try:
         yield
     except Exception as error:
@@ -80,51 +99,76 @@ def _carefully(folder: Folder) -> Iterator[None]:
 
 def store_success(context: Context, node: Node, outcome: Outcome, run: int) -> Node:
     folder, policy, now = context.folder, context.policy, time.time()
-    settled = save_node(folder, learn.settle(None, policy, node, outcome, now, run))
+    settled = save_node(folder, node.decided(policy, outcome, now, run))
     with _carefully(folder):
+        seen = observe(policy, node.entries, outcome, now)
         with folder.lock("learned"):
-            is_due = learned.add_success(folder, observe(policy, node.entries, outcome, now))
+            is_due = add_success(folder, seen)
         notice = read_notice(folder)
-        if is_due or notice.since or notice.head_start:  # a success may end either wait
-            with changing(folder, policy) as known:
-                learn.tidy(known, policy, now)
+        # Others may be waiting to hear that a retry has helped, or that an outage is over.
+        is_awaited = seen.earlier and (notice.waits or seen.has_run_short)
+        if is_due or is_awaited or seen.work in notice.paused:
+            refresh(folder, policy)
     return settled
 
 
 def store_failure(context: Context, node: Node, outcome: Outcome, run: int) -> Node:
+    from crabwrap.core.learn import door
+
     folder, policy, settled = context.folder, context.policy, None
     with _carefully(folder):
+        around = Surroundings()
+        if wants_matches(policy, outcome):
+            from crabwrap.attempt.machines import matches_of
+
+            around.matches = matches_of(context, outcome.host, cpus=node.history.cpus)
+            around.has_asked = bool(context.run.cluster)
         with changing(folder, policy, ran=outcome) as known:
-            around = surroundings(context, outcome.job_id)
+            if door.wants_peers(known, policy, node, outcome):
+                from crabwrap.attempt.surroundings import peers_of
+
+                around.peers, around.since = peers_of(context, outcome.job_id)
             # The node is stored first: a kill may then lose a lesson, but never doubles one.
-            decided = learn.settle(known, policy, node, outcome, time.time(), run, around)
+            decided = door.settle(known, policy, node, outcome, time.time(), run, around)
             settled = save_node(folder, decided)
-        if known.pause and settled.attempts[-1].decision.action == "fail":
-            broadcast.grant_trial(folder.dag_id, known.pause.next_trial)
-    return settled or save_node(folder, learn.settle(None, policy, node, outcome, time.time(), run))
+    return settled or save_node(folder, node.decided(policy, outcome, time.time(), run))
+
+
+def refresh(folder: Folder, policy: Policy) -> None:
+    """Take in the journal, end what has run its time, and write a lost notice again."""
+    from crabwrap.core.learn import door
+
+    with _carefully(folder), changing(folder, policy) as known:
+        door.tidy(known, policy, time.time())
 
 
 def note_resubmit(folder: Folder, policy: Policy) -> None:
+    from crabwrap.core.learn import door
+
     with _carefully(folder), changing(folder, policy) as known:
-        learn.resubmitted(known, time.time())
+        door.resubmitted(known, time.time())
 
 
-def note_full_wave(context: Context) -> None:
-    with _carefully(context.folder), changing(context.folder, context.policy) as known:
-        learn.first_wave_is_full(known, context.policy, context.run.started)
+def turn_of(context: Context, node: Node, until: float) -> Turn:
+    """What a node may do, now that the wait `until` which the notice held it is over."""
+    from crabwrap.attempt.surroundings import peers_of
+    from crabwrap.core.learn import door
 
-
-def turn_of(context: Context, notice: Notice) -> Turn:
-    """Whether a ready node may start during a pause. This also writes a lost notice again."""
     folder, policy, now = context.folder, context.policy, time.time()
-    until = min(notice.next_trial, (notice.since or 0) + policy.limits.park)
-    if policy.breaker.enabled and now < until:
-        return "wait"
-    with _carefully(folder), changing(folder, policy) as known:
-        learn.tidy(known, policy, now)
-        is_due = learn.take_trial(known, policy, now, surroundings(context))
-        if not known.pause:
-            return "go"
-        # An idle job is the better trial: it has not failed yet, and may be in our way.
-        return "trial" if is_due and not broadcast.grant_trial(folder.dag_id, now) else "wait"
-    return "trial"
+    work, is_for_all = node.wait_keys[0], False
+    turn: Turn = "wait" if until and now < until + _MOST_OVERDUE_S else "go"
+    with _carefully(folder):
+        peers, since = peers_of(context, None)
+        with changing(folder, policy) as known:
+            found = door.turn(known, policy, node, now, Surroundings(peers=peers, since=since))
+            is_for_all = found == "trial" and door.holds_all(known.pauses[work])
+        turn = found
+    # An idle job is the better trial: it has not failed yet, and may be in our way.
+    if turn == "trial" and is_for_all:
+        from crabwrap.condor.broadcast import grant_trial
+
+        try:
+            return "wait" if grant_trial(folder.dag_id, work) else "trial"
+        except CrabwrapError as error:
+            folder.log(f"{node.name} is the trial, since no idle job could be: {error}")
+    return turn

@@ -17,7 +17,9 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
 
     from crabwrap.attempt.context import Context
+    from crabwrap.core.learn.door import Turn
     from crabwrap.core.node import Node
+    from crabwrap.store.notice import Notice
     from crabwrap.store.plan import OwnScript
 
 
@@ -50,17 +52,16 @@ def prepare(context: Context) -> Preparation:
 
 
 def _start(context: Context, node: Node) -> Preparation:
-    from crabwrap.attempt.submit_text import our_lines, whole_file
-    from crabwrap.store.notice import read_notice
-
-    folder, run, notice = context.folder, context.run, read_notice(context.folder)
-    turn = "go"
-    if notice.since is not None or (notice.barred is None and os.path.exists(folder.bans_file)):
-        from crabwrap.attempt.learning import turn_of
-
-        turn = turn_of(context, notice)
+    folder, run, notice = context.folder, context.run, _notice(context)
+    turn = _turn(context, node, notice)
     if turn == "wait":
-        return Preparation(exit_code=DEFER, reason="The breaker has paused the DAG.")
+        return Preparation(exit_code=DEFER, reason="It waits while its siblings try.")
+    # With -AlwaysRunPost, a PRE that fails after an earlier attempt hangs DAGMan.
+    if turn == "fail" and not run.always_post:
+        return Preparation(exit_code=FAIL, reason=save_node(folder, node.given_up()).reason)
+
+    from crabwrap.attempt.submit_text import our_lines, whole_file
+
     ended = context.spec.pre and _own_pre(context, node, context.spec.pre)
     if ended:
         return _without_job(context, node, ended)
@@ -83,7 +84,7 @@ def _start(context: Context, node: Node) -> Preparation:
         macros=context.macros,
         home=folder.home,
     )
-    lines = our_lines(context, node, description, pending, notice.held_for, turn == "trial")
+    lines = our_lines(context, node, description, pending, notice, turn == "trial")
     path, text = folder.include_file(context.node), "\n".join([*lines, ""])
     if context.plan and description:
         path, text = folder.submit_file(context.node), whole_file(context, description, lines)
@@ -92,6 +93,34 @@ def _start(context: Context, node: Node) -> Preparation:
     pending.offset = os.stat(run.log).st_size if run.log and os.path.exists(run.log) else 0
     save_node(folder, node.prepared(pending))
     return Preparation(exit_code=GO_ON, lines=lines)
+
+
+def _notice(context: Context) -> Notice:
+    from crabwrap.store.notice import read_notice
+
+    folder = context.folder
+    notice = read_notice(folder)
+    if notice.policy is not None or not any(
+        map(os.path.exists, (folder.learned_file, folder.bans_file))
+    ):
+        return notice
+    from crabwrap.attempt.learning import refresh
+
+    refresh(folder, context.policy)
+    return read_notice(folder)
+
+
+def _turn(context: Context, node: Node, notice: Notice) -> Turn:
+    """A node that has never run does not wait here. Its job does, in the queue."""
+    until, policy = node.held_until(notice.waits), context.policy
+    if until is None:
+        return "go"
+    # An edit of the policy can end the wait.
+    if time.time() < until and notice.policy == policy.hash:
+        return "wait"
+    from crabwrap.attempt.learning import turn_of
+
+    return turn_of(context, node, until)
 
 
 def _own_pre(context: Context, node: Node, script: OwnScript) -> Node | None:

@@ -7,7 +7,6 @@ import time
 
 from crabwrap.condor import dagman
 from crabwrap.condor.events import begins_before
-from crabwrap.store.files import remove
 from crabwrap.store.run import DagRun, load_run, save_run, start_afresh
 
 TYPE_CHECKING = False
@@ -32,11 +31,20 @@ def current_run(folder: Folder, policy: Policy, caller: dagman.Caller | None) ->
     run = load_run(folder)
     if caller is None or _is_of(run, caller):
         return run
+    # Asked before the lock is taken, for which every other hook would wait.
+    from crabwrap.condor.commands import settings
+
+    releases = settings("SYSTEM_PERIODIC_RELEASE").values()
     with folder.lock("run"):
-        run = load_run(folder)
+        run = old = load_run(folder)
         if not _is_of(run, caller):
-            run = _next_run(folder, policy, run, caller)
+            run = _next_run(folder, run, caller)
+            run.schedd_releases = any(value.lower() != "false" for value in releases)
             save_run(folder, run)
+    if run.renewals > old.renewals:
+        from crabwrap.attempt.learning import note_resubmit
+
+        note_resubmit(folder, policy)
     return run
 
 
@@ -44,9 +52,7 @@ def _is_of(run: DagRun, caller: dagman.Caller) -> bool:
     return run.cluster == caller.cluster and caller.identity in (run.identity, str(run.cluster))
 
 
-def _next_run(folder: Folder, policy: Policy, old: DagRun, caller: dagman.Caller) -> DagRun:
-    from crabwrap.attempt.learning import note_resubmit
-    from crabwrap.condor.commands import settings
+def _next_run(folder: Folder, old: DagRun, caller: dagman.Caller) -> DagRun:
     from crabwrap.condor.rescue import latest_rescue
     from crabwrap.store.wrapping import load_wrapping
 
@@ -63,9 +69,6 @@ def _next_run(folder: Folder, policy: Policy, old: DagRun, caller: dagman.Caller
         numbered=flags.count("-dag") > 1,
         always_post="-alwaysrunpost" in flags
         or (always_post and "-dontalwaysrunpost" not in flags),
-        schedd_releases=any(
-            value.lower() != "false" for value in settings("SYSTEM_PERIODIC_RELEASE").values()
-        ),
         stale=None,
     )
     is_resubmit = True
@@ -79,7 +82,6 @@ def _next_run(folder: Folder, policy: Policy, old: DagRun, caller: dagman.Caller
         return run  # it has recovered, and goes on with the old log
 
     run.number, run.started, run.chosen = old.number + 1, time.time(), False
-    remove(folder.starts_file)
     rescue = caller.dag and latest_rescue(caller.dag + "_multi" * run.numbered)
     # A resubmit goes on without a rescue file only where DAGMan has never written one.
     goes_on = rescue or (
@@ -91,7 +93,6 @@ def _next_run(folder: Folder, policy: Policy, old: DagRun, caller: dagman.Caller
         start_afresh(folder)
     elif old.cluster and is_resubmit and not old.chosen:
         run.renewals += 1
-        note_resubmit(folder, policy)
     return run
 
 

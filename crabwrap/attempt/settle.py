@@ -100,6 +100,10 @@ def conclude(
     if context.plan:
         outcome.own_retries, outcome.unless_exit = spec.retries, spec.unless_exit
         outcome.abort_on, outcome.abort_return = spec.abort_on, spec.abort_return
+    outcome.work, outcome.work_name = (
+        outcome.work or pending.work,
+        outcome.work_name or pending.work_name,
+    )
     run = context.run.number if pending.run is None else pending.run
     cause = cause_of(outcome, policy.report.required)
     if cause is None:

@@ -13,7 +13,7 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.text import Text
 
-from crabwrap.analysis.standing import Status
+from crabwrap.analysis.standing import Status, Unmatched
 from crabwrap.analysis.status import status_of
 from crabwrap.cli.options import DAG, json_option
 from crabwrap.cli.status_view import counts_line, view
@@ -61,12 +61,18 @@ def status_command(dags: Sequence[str], as_json: bool, watch: bool) -> None:
 def watched(every: Sequence[Paths], is_done: Callable[[Status], bool]) -> Iterator[list[Status]]:
     """A shared access point gives this a tenth of a core at most, however large the DAG."""
     asked = 0.0
+    unmatched: dict[str, list[Unmatched]] = {}  # by DAG, as of the last asking
     while True:
         began = time.monotonic()
         ask = not asked or began > asked + _ASK_EVERY_S
         asked = began if ask else asked
         used = time.process_time()
         statuses = [status_of(paths, ask) for paths in every]
+        for status in (each for top in statuses for each in top.with_inner()):
+            if ask:
+                unmatched[status.paths.source] = status.unmatched
+            else:
+                status.note_unmatched(unmatched.get(status.paths.source, ()))
         yield statuses
         if all(map(is_done, statuses)):
             return
@@ -89,6 +95,8 @@ def follow(paths: Paths) -> Status:
             line = counts_line(status)
             if status.is_paused:
                 line.append(" (paused by the breaker: see crabwrap status)")
+            if any(each.unmatched for each in status.with_inner()):
+                line.append(" (no machine matches some: see crabwrap status)")
             if live:
                 live.update(_bar(status, line), refresh=True)
             elif line.plain != last:

@@ -9,9 +9,10 @@ from dataclasses import dataclass, field
 from rich.text import Text
 
 from crabwrap.analysis.standing import NodeStatus, Status
+from crabwrap.analysis.waits import doubt_in_words, kind_in_words, pause_in_words
 from crabwrap.cli.terminal import clock, text
 from crabwrap.core.causes import OUT_OF
-from crabwrap.core.learn import is_hopeless
+from crabwrap.core.learn import door
 from crabwrap.core.text import command_line, counted, some
 from crabwrap.core.units import round_up, show_amount
 from crabwrap.store.paths import short_path
@@ -70,6 +71,7 @@ def view(status: Status) -> Text:
     for state, found in groups.items():
         lines += _section(_HEADINGS[state], list(_group_lines(status, state, found)))
     for heading, items in (
+        ("Idle, with no machine", _unmatched(status)),
         ("Learned", _learned(status)),
         ("Bad files", _bad_files(status)),
         ("Warnings", _warnings(status)),
@@ -148,23 +150,31 @@ def _group_lines(top: Status, state: str, groups: list[_Group]) -> Iterator[Text
         yield text(f"and {nodes}, in {counted(len(rest), 'other way')}: --json has them all")
 
 
+def _unmatched(top: Status) -> Iterator[str]:
+    for status in top.with_inner():
+        for group in status.unmatched:
+            yield f"{some([name[:60] for name in group.nodes])}: {group.reason}"
+
+
 def _learned(top: Status) -> Iterator[str]:
     for status in top.with_inner():
         knowledge = status.knowledge
-        if knowledge.pause and status.is_paused:
-            pause = knowledge.pause
-            since, trial = clock(pause.since), clock(pause.next_trial)
-            yield f"The breaker paused the DAG at {since}: {pause.why}. Next trial: {trial}."
+        for pause in knowledge.pauses.values() if status.dagman.is_alive else ():
+            trial = "" if pause.is_local else f" Next trial: {clock(pause.next_trial)}."
+            ends = clock(door.pause_ends(pause, status.policy))
+            yield f"{pause_in_words(pause)[: 2 * _WIDTH]}{trial} It ends by {ends}."
+        for doubt in knowledge.doubts.values() if status.dagman.is_alive else ():
+            yield f"{doubt_in_words(doubt)[: 2 * _WIDTH]}. If those few fail, they all do."
         for level, bars in knowledge.barred.items():
             for name, bar in bars.items():
                 until = f"in quarantine until {clock(bar.until)}" if bar.until else "out"
+                whom = some(list(filter(None, map(status.kind_name, bar.works))))
+                until += f", for {whom}" if whom else ""
                 yield f"The {level} {name} is {until}: {bar.why}"[: 2 * _WIDTH]
-        for sizes in knowledge.sizes.values():
-            amounts = [f"{show_amount(r, n)} of {r}" for r, n in sizes.items()]
-            yield f"Nodes start with {' and '.join(amounts)}, which their siblings needed."
-        for failure in knowledge.failures.values():
-            if status.policy.hopeless.enabled and is_hopeless(failure, status.policy):
-                yield f"Hopeless, so it gets fewer retries: {failure.text}"[:_WIDTH]
+        for work, sizes in knowledge.sizes.items():
+            amounts = " and ".join(f"{show_amount(r, n.amount)} of {r}" for r, n in sizes.items())
+            who = kind_in_words(status.kind_name(work))
+            yield f"{who} start with {amounts}, which their siblings needed."
 
 
 def _bad_files(top: Status) -> Iterator[str]:
@@ -195,8 +205,12 @@ def _next(status: Status, groups: dict[str, list[_Group]]) -> Iterator[str]:
         yield from _release(group)
     for group in stopped:
         yield from _with_more(dag, group)
-    if status.is_paused:
+    for each in status.with_inner():
+        yield from (group.cure for group in each.unmatched[:_MOST_LINES])
+    if any(each.is_paused for each in status.with_inner()):
         yield command_line("crabwrap", "resubmit", dag) + "  # ends the pause"
+    elif dagman.is_alive and any(each.knowledge.doubts for each in status.with_inner()):
+        yield command_line("crabwrap", "resubmit", dag) + "  # once mended: ends the wait"
     elif stopped or status.state == "failed":
         yield command_line("crabwrap", "resubmit", dag) + "  # once the causes are mended" * bool(
             stopped

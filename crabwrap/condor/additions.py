@@ -8,7 +8,8 @@ from __future__ import annotations
 
 from crabwrap.condor.classads import evaluated, is_among, is_at, quoted
 from crabwrap.condor.notes import first_of, write_notes
-from crabwrap.core.causes import FROM_HOLD, OUT_OF_PATIENCE
+from crabwrap.core.causes import FROM_HOLD, NO_MACHINE, OUT_OF_PATIENCE, SET_ASIDE
+from crabwrap.core.placement import Avoid
 from crabwrap.core.record import Record
 from crabwrap.core.units import megabytes, round_up
 
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 _SECONDS = {"seconds": 1, "minutes": 60, "hours": 3600}
 _AUTO_GRACE_S = 3600
+_UNMATCHED_S = 86400
 
 
 class Request(Record):
@@ -76,13 +78,12 @@ class Additions(Record):
     dag_id: str
     work: str = ""
     learned_include: str  # a path, as submit text
-    avoid_hosts: Sequence[str] = ()
-    avoid_sites: Sequence[str] = ()
+    avoid: Avoid = Avoid()
     site_list: Sequence[str] | None = None
     schedd_releases: bool = False
     is_scout: bool = False
     is_trial: bool = False
-    is_behind: bool = False  # the first wave
+    is_unproven: bool = False  # we raised its request, and nobody knows if any machine has that
 
     def lines(self) -> list[str]:
         return [
@@ -91,7 +92,6 @@ class Additions(Record):
             "MY.CrabwrapBarred = false",
             f"include ifexist : {self.learned_include}",
             *(["MY.CrabwrapTrial = 0"] if self.is_trial else []),
-            *(["MY.CrabwrapBehind = true"] if self.is_behind else []),
             *self._requests(),
             *self._placement(),
             *self._removal(),
@@ -110,8 +110,10 @@ class Additions(Record):
     def _requests(self) -> Iterator[str]:
         history, description = self.history, self.description
         sized = bool(self.work and self.policy.sizing.enabled)
-        if sized and not history.fixed:
+        if self.work:
             yield f"MY.CrabwrapWork = {quoted(self.work)}"
+        if history.fixed:
+            yield "MY.CrabwrapFixed = true"
         runtimes = runtime_requests(self.policy)
         for request in (MEMORY, DISK, *runtimes):
             resource = request.resource
@@ -120,6 +122,7 @@ class Additions(Record):
                 continue
             if sized and resource not in history.fixed:
                 least = f"max({{{amount}, $(crabwrap_{resource}_{self.work}:0)}})"
+                yield from self._least(request)
                 yield from self._raise(request, least)
             elif amount:
                 yield from self._raise(request, str(amount), always=resource in history.fixed)
@@ -135,6 +138,15 @@ class Additions(Record):
             yield f"priority = {history.priority}"
         elif self.is_scout:
             yield "priority = ($(priority:0)) + 1"
+
+    def _least(self, request: Request) -> Iterator[str]:
+        """How far the request may come down in the queue, if its siblings' size proves needless."""
+        description = self.description
+        asked = description and request.amount(description.value(*request.keys))
+        # A job that has been told its request, as in -Xmx$(request_memory)m, has to keep it.
+        if description and asked and f"({request.keys[0]}".lower() not in description.head.lower():
+            least = max(asked, self.history.requests.get(request.resource, 0))
+            yield f"MY.CrabwrapLeast{request.attribute} = {round_up(least / request.unit)}"
 
     def _raise(self, request: Request, least: str, always: bool = False) -> Iterator[str]:
         """Set the request itself, to a plain number, so that `-Xmx$(request_memory)m` follows."""
@@ -178,13 +190,12 @@ class Additions(Record):
             clauses.append(f"!{is_among(site, history.deny_sites)}")
         if history.allow_sites:
             clauses.append(is_among(site, history.allow_sites))
-        if self.avoid_hosts or self.avoid_sites:
-            # Rounded, because each distinct value makes an autocluster.
-            step = max(round_up(pool.patience / 10), 1)
+        if self.avoid:
+            step = self.avoid.step_s(pool.patience)
             lapse = f"($(SUBMIT_TIME) + {round_up(pool.patience) + step - 1}) / {step} * {step}"
             yield f"crabwrap_lapse = {lapse}"
             yield "MY.CrabwrapAvoidUntil = $INT(crabwrap_lapse)"
-            yield f"MY.CrabwrapAvoid = {is_at(self.avoid_hosts, self.avoid_sites, site)}"
+            yield f"MY.CrabwrapAvoid = {_is_avoided(self.avoid, site)}"
             clauses.append("(!MY.CrabwrapAvoid || time() > MY.CrabwrapAvoidUntil)")
         yield from self._extend(
             "requirements", "Requirements", "true", " && ".join(["{}", *clauses])
@@ -213,10 +224,9 @@ class Additions(Record):
         told = ", ".join(f'"; {name}=", string(({value}) ?: "")' for name, value in facts.items())
         reason = f'MY.CrabwrapRemove =?= true ? strcat("{FROM_HOLD}", {told}) : {{}}'
         remove = "MY.CrabwrapRemove =?= true || {}"
-        if self.site_list is not None and self.avoid_sites:
-            # A list of sites cannot lapse in the queue, so the job comes back for a whole one.
-            weary = "(JobStatus =?= 1 && NumJobStarts =?= 0 && time() > MY.CrabwrapAvoidUntil)"
-            reason, remove = f'{weary} ? "{OUT_OF_PATIENCE}" : {reason}', f"{weary} || {remove}"
+        for why, condition in self._reasons_to_leave_idle():
+            idle = f"(JobStatus =?= 1 && NumJobStarts =?= 0 && {condition})"
+            reason, remove = f'{idle} ? "{why}" : {reason}', f"{idle} || {remove}"
         yield from self._extend("periodic_remove", "PeriodicRemove", "false", remove)
         yield from self._extend(
             "MY.PeriodicRemoveReason", "PeriodicRemoveReason", "undefined", reason
@@ -224,6 +234,16 @@ class Additions(Record):
         # success_exit_code alone would rerun a failed job in the queue, behind our back.
         yield from ("if defined max_retries", "elif defined retry_until")
         yield from ("elif defined success_exit_code", "  max_retries = 0", "endif")
+
+    def _reasons_to_leave_idle(self) -> Iterator[tuple[str, str]]:
+        if self.policy.breaker.enabled:
+            # Removing one of a node's several jobs would make DAGMan kill those that run.
+            yield SET_ASIDE, "MY.CrabwrapAside =?= true && (TotalSubmitProcs ?: 1) == 1"
+        if self.site_list is not None and self.avoid.sites:
+            # A list of sites cannot lapse in the queue, so the job comes back for a whole one.
+            yield OUT_OF_PATIENCE, "time() > MY.CrabwrapAvoidUntil"
+        if self.is_unproven:
+            yield NO_MACHINE, f"time() > QDate + {_UNMATCHED_S}"
 
     def _evidence(self) -> Iterator[str]:
         site = self.policy.pool.site_attribute
@@ -242,6 +262,14 @@ class Additions(Record):
             "report": self.policy.report.path or "",
         }
         yield f"submit_event_user_notes = $(submit_event_user_notes:) {write_notes(notes)}"
+
+
+def _is_avoided(avoid: Avoid, site_attribute: str) -> str:
+    named = is_at(avoid.hosts, avoid.sites, site_attribute)
+    if not avoid.endings:
+        return named
+    pattern = quoted(f"^[^.]*[{avoid.endings}][^.0-9]*([.]|$)")
+    return f'regexp({pattern}, TARGET.Machine ?: "") || {named}'
 
 
 def _indented(lines: Sequence[str]) -> list[str]:

@@ -9,7 +9,7 @@ from crabwrap.core.errors import CrabwrapError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
+    from collections.abc import Callable, Mapping, Sequence
     from typing import Any
 
 TIMEOUT_S = 120
@@ -79,12 +79,33 @@ def query(program: str, constraint: str, *flags: str, patient: bool = True) -> l
     return ads
 
 
-def edit_jobs(constraint: str, attribute: str, value: str) -> None:
-    try:
-        run_once(["condor_qedit", "-constraint", constraint, attribute, value], timeout=20)
-    except CondorError as error:
-        if "by constraint" not in str(error):  # which is what it says when no job matches
-            raise
+def some_jobs(constraint: str, most: int) -> list[int]:
+    """The clusters of a few jobs that match."""
+    flags = ("-attributes", "ClusterId", "-limit", str(most))
+    return [ad["ClusterId"] for ad in query("condor_q", constraint, *flags, patient=False)]
+
+
+def edit_jobs(constraint: str, values: Mapping[str, str]) -> None:
+    """The edit has to make the constraint false for each job."""
+    argv = [
+        "condor_qedit",
+        "-constraint",
+        constraint,
+        *(w for pair in values.items() for w in pair),
+    ]
+    # It says the same of a refusal and of finding no job. One may also have come in between.
+    for is_last in (False, True):
+        try:
+            run_once(argv, timeout=20)
+            return
+        except CondorError as error:
+            if "by constraint" not in str(error):
+                raise
+            if not some_jobs(constraint, 1):
+                return
+            if is_last:
+                names = ", ".join(values)
+                raise CondorError(f"The schedd refuses to let condor_qedit set {names}.") from None
 
 
 def settings(prefix: str, *flags: str) -> dict[str, str]:

@@ -26,6 +26,9 @@ _END = b"\n...\n"
 _NODE = b"DAG Node: "
 _BLOCK = 64 * 1024
 _LONGEST_EVENT = 1024**2
+_LATELY = 768 * 1024  # of the log, which is about 600 jobs
+_MOST_PARSED = 1000
+_MOST_SEARCHED = 4 * 1024**2  # for the submit events of those
 
 
 class Event(Record):
@@ -295,16 +298,33 @@ def jobs_by_node(path: str, wanted: Container[str]) -> dict[str, list[list[Job]]
     return {node: [jobs_of(events) for events in lists] for node, lists in found.items()}
 
 
-def recent_jobs(path: str, most_bytes: int) -> list[Job]:
-    """What the log's last stretch says of the jobs in it."""
-    blocks: list[bytes] = []
+def unjudged_jobs(path: str) -> tuple[list[Job], float]:
+    """The jobs that have started lately and had no POST, and how far back "lately" goes.
+
+    That is 0 if it is the whole log. Only those jobs' events are parsed.
+    """
+    kept: list[bytes] = []
+    judged: set[bytes] = set()
+    unborn: set[bytes] = set()  # the clusters whose submit event, with its notes, is still to come
+    since, size = 0.0, 0
     for block in blocks_backward(path):
-        blocks.insert(0, block)
-        if sum(map(len, blocks)) >= most_bytes:
+        if since and (not unborn or size > _MOST_SEARCHED):
             break
-    return jobs_of(
-        [e for block in blocks for data in block.split(_END) if (e := parse_event(data))]
-    )
+        if not since and (size > _LATELY or len(kept) > _MOST_PARSED):
+            newest = parse_event(block.rpartition(_END)[2])
+            since = (newest and newest.time) or 1
+        for data in reversed(block.split(_END)):
+            kind, cluster = data[:3], data[5 : data.find(b".")]
+            if kind == b"000":
+                kept += [data] * (cluster in unborn)
+                unborn.discard(cluster)
+            elif kind == b"016":
+                judged.add(cluster)
+            elif not (since or cluster in judged or kind == b"006"):
+                kept.append(data)
+                unborn.add(cluster)
+        size += len(block)
+    return jobs_of([event for data in reversed(kept) if (event := parse_event(data))]), since
 
 
 def raw_events(path: str) -> Iterator[bytes]:

@@ -177,7 +177,9 @@ def is_blameless(outcome: Outcome, cause: Cause | None) -> bool:
         cause in ("removed", "held")
         and (
             "OtherJobRemoveRequirements" in reason
-            or reason.startswith(("DAG Abort:", "DAG Removed:", OUT_OF_PATIENCE, FOR_NEW_REQUEST, SET_ASIDE))
+            or reason.startswith(
+                ("DAG Abort:", "DAG Removed:", OUT_OF_PATIENCE, FOR_NEW_REQUEST, SET_ASIDE)
+            )
         )
     )
 

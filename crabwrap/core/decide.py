@@ -6,7 +6,13 @@ policy's and its rule's, or else is free, for a reason that has a bound of its o
 
 from __future__ import annotations
 
-from crabwrap.core.causes import NO_MACHINE, OUT_OF_PATIENCE, cause_of, is_blameless, ran_at_bad_place
+from crabwrap.core.causes import (
+    NO_MACHINE,
+    OUT_OF_PATIENCE,
+    cause_of,
+    is_blameless,
+    ran_at_bad_place,
+)
 from crabwrap.core.decision import Decision
 from crabwrap.core.effects import Retry, apply_effects, carry_over, limit_reached
 from crabwrap.core.policy import BACKSTOP, Rule

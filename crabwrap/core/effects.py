@@ -62,7 +62,9 @@ def apply_effects(retry: Retry, decision: Decision) -> list[str]:
     return [words for effect in _EFFECTS for words in effect(retry, decision)]
 
 
-def limit_reached(policy: Policy, rule: Effects, outcome: Outcome, decision: Decision) -> str | None:
+def limit_reached(
+    policy: Policy, rule: Effects, outcome: Outcome, decision: Decision
+) -> str | None:
     """Why a retry would be in vain: the job ran out of something that the rule cannot raise."""
     for resource, field, _ in RESOURCES:
         if decision.cause == resource and getattr(rule, f"{resource}_factor") > 1:

@@ -180,7 +180,9 @@ class Node(Record):
         from crabwrap.core.decide import decide
 
         decision = decide(policy, self.history, outcome).in_full()
-        return self.settled(Attempt(outcome=outcome, decision=decision, decided=now, run=run, signature=signature))
+        return self.settled(
+            Attempt(outcome=outcome, decision=decision, decided=now, run=run, signature=signature)
+        )
 
     def settled(self, attempt: Attempt, is_scout: bool = False) -> Node:
         decision = attempt.decision
@@ -198,7 +200,9 @@ class Node(Record):
         return self._on("skip", reason=f"Its own PRE_SKIP {code} skipped the job.")
 
     def given_up(self) -> Node:
-        why = "The siblings that tried all failed alike, so it looks like a bug, and the node fails."
+        why = (
+            "The siblings that tried all failed alike, so it looks like a bug, and the node fails."
+        )
         return self._on("give up", reason=f"{self.reason} {why}")
 
     def deferred(self, until: float) -> Node:
@@ -298,6 +302,17 @@ class Node(Record):
         if not attempts or self.state == "failed" or getattr(self.entries[-1], "had_failed", None):
             return False
         return attempts[-1].decision.action == "park"
+
+    @property
+    def has_unproven_request(self) -> bool:
+        """Whether we raised its request, with nobody knowing if any machine has that much."""
+        for entry in reversed(self.entries):
+            if isinstance(entry, Renewal):
+                break
+            if entry.outcome.host:
+                is_raised = entry.decision.cause in entry.decision.grown
+                return is_raised and entry.outcome.learned.get("largest") == 0
+        return False
 
     @property
     def wait_keys(self) -> list[str]:

@@ -21,6 +21,11 @@ class Avoid(Record):
     # Each distinct list of hosts makes an autocluster in the schedd. So in a large pool a retry
     # avoids every host whose number ends in the same digit: a tenth of them, in ten possible ways.
     endings: str = ""
+    leaves_many: bool = False  # machines that the job is known to match
+
+    def step_s(self, patience: float) -> int:
+        """What its end is rounded up to, since each distinct time makes an autocluster too."""
+        return max(round(patience / 2), 3600 if self.leaves_many else 1)
 
     def covers(self, host: str, site: str | None) -> bool:
         is_alike = bool(self.endings) and (_ending(host) or "none") in self.endings
@@ -36,7 +41,7 @@ def _ending(host: str) -> str:
 
 
 def to_avoid(
-    history: History, matches: Matches | None, barred: Container[str], hosts_seen: int = 0
+    history: History, matches: Matches | None, barred: Container[str], is_large: bool = False
 ) -> Avoid:
     """`barred` has hosts and sites. With no `matches`, only `pool.patience` bounds a mistake."""
     changes = history.changes
@@ -46,7 +51,7 @@ def to_avoid(
         # It has gone back to a host that it avoided, so there may be no other.
         is_stuck = any(host in hosts and failed_on.count(host) > 1 for host in failed_on)
         avoid = Avoid(hosts=[] if is_stuck else hosts, sites=sites)
-        return _by_ending(avoid, ()) if hosts_seen > MANY_HOSTS else avoid
+        return _by_ending(avoid, ()) if is_large else avoid
     usable = [
         machine
         for machine in matches.fitting(changes.memory_mb, changes.disk_mb)
@@ -59,7 +64,10 @@ def to_avoid(
         is_by_site = sites and not all(machine.host in hosts for machine in usable)
         (sites if is_by_site or not hosts else hosts).pop(0)
     avoid = Avoid(hosts=hosts, sites=sites)
-    return _by_ending(avoid, usable) if len(usable) > MANY_HOSTS else avoid
+    if len(usable) > MANY_HOSTS:
+        avoid = _by_ending(avoid, usable)
+        avoid.leaves_many = sum(not avoid.covers(m.host, m.site) for m in usable) > MANY_HOSTS
+    return avoid
 
 
 def _by_ending(avoid: Avoid, usable: Sequence[Machine]) -> Avoid:
@@ -67,4 +75,6 @@ def _by_ending(avoid: Avoid, usable: Sequence[Machine]) -> Avoid:
     wider = Avoid(sites=avoid.sites, endings="".join(endings))
     left = [machine for machine in usable if not avoid.covers(machine.host, machine.site)]
     lost = sum(wider.covers(machine.host, machine.site) for machine in left)
-    return wider if all(endings) and len(endings) <= _MOST_ENDINGS and 2 * lost <= len(left) else avoid
+    return (
+        wider if all(endings) and len(endings) <= _MOST_ENDINGS and 2 * lost <= len(left) else avoid
+    )

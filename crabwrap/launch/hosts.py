@@ -8,26 +8,26 @@ from collections.abc import Callable, Mapping, Sequence
 from crabwrap.analysis.dagman import dagman_of
 from crabwrap.analysis.hosts import knowledge_of
 from crabwrap.attempt.learning import changing
-from crabwrap.core import learn
 from crabwrap.core.errors import CrabwrapError
-from crabwrap.core.learn.knowledge import LEVELS
+from crabwrap.core.learn import door
+from crabwrap.core.learn.knowledge import LEVELS, Knowledge
 from crabwrap.core.text import nearest
 from crabwrap.loading.cache import policy_in_force
 from crabwrap.store.folder import Folder
 from crabwrap.store.node import all_nodes
 from crabwrap.store.paths import Paths
 
-_MOST_OUT = 2 * learn.MOST_BARRED  # quarantines can take up half of these
+_MOST_OUT = 2 * door.MOST_BARRED  # quarantines can take up half of these
 
 
 def rebuild_knowledge(folder: Folder) -> None:
-    """From the node files. Bans and a pause stay as they are."""
+    """From the node files. Bans and pauses stay as they are."""
     policy, _ = policy_in_force(folder)
-    fresh = learn.relearn(policy, all_nodes(folder), time.time())
-    with changing(folder, policy) as known:
+    fresh = door.relearn(policy, all_nodes(folder), time.time())
+    with changing(folder, policy, folder.log) as known:
         for level, bans in known.bans().items():
             fresh.barred[level].update(bans)
-        fresh.folded, fresh.pause = known.folded, known.pause
+        fresh.folded, fresh.pauses = known.folded, known.pauses
         known.__dict__ = fresh.__dict__
 
 
@@ -54,20 +54,25 @@ def ban_and_clear(
     for each in family:
         has_jobs = dagman_of(each, ask=False).is_alive
         policy, _ = policy_in_force(each.folder)
-        with changing(each.folder, policy, warn if has_jobs else None) as known:
+        with changing(each.folder, policy, warn if has_jobs else each.folder.log) as known:
             for name in clear:
                 for level in LEVELS:
-                    learn.lift(known, level, name, forgive=True)
+                    door.lift(known, level, name, forgive=True)
             for name in ban:
                 # A name that is new, and has no domain, could be either.
                 guess = ["host"] if "." in name else LEVELS
                 for level in [levels[name]] if name in levels else guess:
-                    learn.ban(known, level, name, time.time())
+                    door.ban(known, level, name, time.time())
     for name in set(ban) - levels.keys():
         warn(f"No job of this DAG has run at {name}. A host's name is its whole Machine.")
     after = map(knowledge_of, family if ban else ())
-    if any(known.places["host"] and not known.healthy_hosts() for known in after):
+    if any(map(_is_all_out, after)):
         warn("Every host that the DAG has used is now out, so its jobs may wait for ever.")
+
+
+def _is_all_out(known: Knowledge) -> bool:
+    hosts = known.places["host"]
+    return bool(hosts) and all(known.bar_on(host, place.site) for host, place in hosts.items())
 
 
 def _resolved(typed: str, known: Mapping[str, str]) -> str:

@@ -64,7 +64,7 @@ class Codec:
         if note.endswith("]"):
             container, _, inside = note[:-1].partition("[")
             item = self._readers(inside.removeprefix("str, "))
-            if container in ("dict", "Mapping"):
+            if container in ("dict", "Mapping", "MutableMapping"):
                 return {dict: lambda table: {k: _read(item, v) for k, v in table.items()}}
             return {list: lambda values: [_read(item, value) for value in values]}
         if " | " in note:

@@ -9,14 +9,17 @@ import struct
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable, Mapping
+    from collections.abc import Iterable, Mapping
     from typing import Any
 
-VERSION = 1  # of every JSON file in the state folder
+VERSION = 1  # of the JSON files in the state folder, but for learned.json
 
 
 def write_text(
-    path: str, text: str | Iterable[str], sync: bool = True, locked: bool = True
+    path: str,
+    text: str | Iterable[str | bytes | memoryview],
+    sync: bool = True,
+    locked: bool = True,
 ) -> None:
     """Write, fsync, rename. Under a lock the draft's name is fixed, so that none pile up."""
     folder, name = os.path.split(path)
@@ -24,7 +27,9 @@ def write_text(
     try:
         with open(draft, "wb") as file:
             for part in [text] if isinstance(text, str) else text:
-                file.write(part.encode("utf-8", "surrogateescape"))
+                file.write(
+                    part.encode("utf-8", "surrogateescape") if isinstance(part, str) else part
+                )
             file.flush()
             if sync:
                 os.fsync(file.fileno())
@@ -42,16 +47,10 @@ def write_text(
 
 
 def write_json(
-    path: str,
-    values: Mapping[str, Any],
-    sync: bool = True,
-    locked: bool = True,
-    encode: Callable[[Any], object] = lambda record: record.to_json(),
+    path: str, values: Mapping[str, Any], sync: bool = True, locked: bool = True
 ) -> None:
-    """`encode` gives the stored form of any records among the values."""
-    write_text(
-        path, json.dumps({"version": VERSION, **values}, default=encode) + "\n", sync, locked
-    )
+    text = json.dumps({"version": VERSION, **values}, default=lambda record: record.to_json())
+    write_text(path, text + "\n", sync, locked)
 
 
 def stamp(path: str) -> list[Any]:

@@ -44,7 +44,7 @@ class Folder:
         self.graph_file = self.file("graph.json")
         self.policy_file = self.file("policy.json")
         self.run_file = self.file("run.json")
-        self.starts_file = self.file("starts")
+        self.pushed_file = self.file("pushed.json")
         self.journal_file = self.file("successes.jsonl")
         self.learned_file = self.file("learned.json")
         self.bans_file = self.file("bans.json")
@@ -126,7 +126,7 @@ class Folder:
     def lock_node(self, node: str) -> Lock:
         return Lock(self.file("lock"), 16 + int(digest(node, 12), 16))
 
-    def read(self, path: str, mend: bool = True) -> dict[str, Any] | None:
+    def read(self, path: str, mend: bool = True, newest: int = VERSION) -> dict[str, Any] | None:
         """One of our JSON files, or None. With `mend`, a damaged one is set aside and reported."""
         try:
             with open(path, "rb") as file:
@@ -138,7 +138,7 @@ class Folder:
             if mend:
                 self.set_aside(path)
             return None
-        if version > VERSION:
+        if version > newest:
             raise CrabwrapError(f"{path} was written by a later crabwrap. Upgrade this one.")
         return values
 

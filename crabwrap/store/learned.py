@@ -1,33 +1,42 @@
 """What the DAG has learned, and people's bans. Change these only under the lock "learned".
 
-A success only adds a line to a journal, which is folded in later. What was learned can be learned
-again, so it is cheaply written. A ban cannot, so bans have a file of their own that is synced.
+What was learned can be learned again, so it is cheaply written. A ban cannot, so bans have a file
+of their own that is synced.
+
+learned.json is one JSON object. Its first line has the `Summary`, and the large tables follow with
+a row on each line: see rows.py. So a row is checked only when it is read, and raises then.
 """
 
 from __future__ import annotations
 
 import json
 
-from crabwrap.core import learn
+from crabwrap.core.learn import door
 from crabwrap.core.learn import knowledge as rows
-from crabwrap.core.learn.knowledge import LEVELS, Bar, Folded, Knowledge
-from crabwrap.core.learn.observation import EarlierFailure, FailedRun, Observation
+from crabwrap.core.learn.knowledge import LEVELS, Bar, Knowledge, Summary
 from crabwrap.core.record import Record
-from crabwrap.core.text import digest
 from crabwrap.store.checked import Codec, DamagedError
-from crabwrap.store.files import remove, write_json
+from crabwrap.store.files import remove, write_json, write_text
+from crabwrap.store.journal import successes_since
+from crabwrap.store.rows import Rows, lines_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterator, MutableMapping
     from typing import Any
 
+    from crabwrap.core.policy import Policy
     from crabwrap.store.folder import Folder
 
-MOST_JOURNAL_BYTES = 32 * 1024
-_RENAMED = {"storm": "failures_in_a_row", "storm_excused": "failures_excused"}  # since 1.0
-_CODEC = Codec(
-    objects=(Bar, rows.Place, rows.Fit, rows.Prospects, rows.Pause),
-    lists=(Folded, rows.Mark, rows.Result, rows.Outage, EarlierFailure, FailedRun),
+CODEC = Codec(
+    objects=(Bar, rows.Place, rows.Kind, rows.Fit, rows.Prospects, rows.Pause, rows.Doubt),
+    lists=(rows.Folded, rows.Mark, rows.Result, rows.Outage, rows.Size),
+)
+_START, _TABLES, _BETWEEN, _END = (
+    b'{"version": 2, ',
+    b', "tables": [[',
+    b"\nnull], [",
+    b"\nnull]]}\n",
 )
 
 
@@ -35,68 +44,95 @@ class _Bans(Record):
     barred: dict[str, dict[str, Bar]]
 
 
-def add_success(folder: Folder, seen: Observation) -> bool:
-    """Returns whether the journal is due to be folded in."""
-    with open(folder.journal_file, "ab") as file:
-        # The line break comes first, to end a line that a full disk cut short.
-        file.write(b"\n" + json.dumps(seen, default=_CODEC.encode).encode())
-        return file.tell() > MOST_JOURNAL_BYTES
+def load_knowledge(
+    folder: Folder, policy: Policy, mend: bool = True, is_whole: bool = False
+) -> Knowledge:
+    """With the bans and the journal in it. Only a hook should leave rows unread.
 
-
-def load_knowledge(folder: Folder, mend: bool = True) -> Knowledge:
-    """With the bans and the journal in it. With `mend`, a damaged file is set aside."""
-    knowledge = _load(folder, folder.learned_file, Knowledge, mend) or Knowledge.blank()
-    bans = _load(folder, folder.bans_file, _Bans, mend)
+    With `mend`, a damaged file is set aside. Without, it counts as empty, and every row is read.
+    """
+    try:
+        knowledge = _load(folder, mend, is_whole or not mend) or Knowledge.blank()
+    except DamagedError:
+        if mend:
+            folder.set_aside(folder.learned_file)
+        knowledge = Knowledge.blank()
+    bans = _load_bans(folder, mend)
     # With no such file, any bans are those that release 1.0 kept among the quarantines.
     for level in LEVELS if bans else ():
         quarantines = {name: bar for name, bar in knowledge.barred[level].items() if bar.until}
-        knowledge.barred[level] = {**quarantines, **bans.barred[level]}
-    _fold_journal(folder, knowledge)
+        knowledge.barred[level] = {**quarantines, **(bans or {})[level]}
+    successes, knowledge.folded = successes_since(folder, knowledge.folded)
+    for seen in successes:
+        door.succeeded(knowledge, policy, seen)
     return knowledge
 
 
-def _load(folder: Folder, path: str, cls: type[Record], mend: bool) -> Any:
-    values = folder.read(path, mend)
-    if values is None:
-        return None
+def _load(folder: Folder, mend: bool, is_whole: bool) -> Knowledge | None:
     try:
-        record = _CODEC.decode(cls, {_RENAMED.get(key, key): v for key, v in values.items()})
-        by_level = (values[name] for name in ("places", "barred") if name in cls.FIELDS)
-        if all(table.keys() == set(LEVELS) for table in by_level):
-            return record
+        with open(folder.learned_file, "rb") as file:
+            head, body = file.readline(), file.read()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    if not head.startswith(_START):
+        from crabwrap.store.learned_format1 import migrated
+
+        values = folder.read(folder.learned_file, mend, newest=2)
+        return None if values is None else migrated(values, CODEC)
+    try:
+        summary = CODEC.decode(Summary, json.loads(head[: -len(_TABLES) - 1] + b"}"))
+        hosts, sites, kinds = _tables_in(b"\n" + body)
+    except (ValueError, RecursionError):
+        raise DamagedError from None
+    if summary.barred.keys() != set(LEVELS):
+        raise DamagedError
+    tables = [Rows(hosts, CODEC, rows.Place), Rows(sites, CODEC, rows.Place)]
+    tables.append(Rows(kinds, CODEC, rows.Kind))
+    *places, kinds_read = [table.whole() for table in tables] if is_whole else tables
+    values = {name: value for name, value in vars(summary).items() if name != "version"}
+    return Knowledge.restore({**values, "places": dict(zip(LEVELS, places)), "kinds": kinds_read})
+
+
+def _tables_in(body: bytes) -> list[bytes]:
+    if not body.endswith(_END):
+        raise DamagedError
+    return body[: -len(_END)].split(_BETWEEN)
+
+
+def _load_bans(folder: Folder, mend: bool) -> dict[str, dict[str, Bar]] | None:
+    values = folder.read(folder.bans_file, mend)
+    try:
+        bans = None if values is None else CODEC.decode(_Bans, values).barred
+        if bans is None or bans.keys() == set(LEVELS):
+            return bans
     except DamagedError:
         pass
     if mend:
-        folder.set_aside(path)
+        folder.set_aside(folder.bans_file)
     return None
 
 
-def _fold_journal(folder: Folder, knowledge: Knowledge) -> None:
-    try:
-        with open(folder.journal_file, encoding="utf-8", errors="replace") as file:
-            journal = file.read()
-    except FileNotFoundError:
-        journal = ""
-    # A kill can come between the saving of the knowledge and the removal of the journal.
-    taken = knowledge.folded
-    start = taken.length if digest(journal[: taken.length]) == taken.digest else 0
-    for line in journal[start:].splitlines():
-        try:
-            seen = _CODEC.decode(Observation, json.loads(line))
-        except (ValueError, DamagedError):
-            continue
-        learn.succeeded(knowledge, seen)
-    knowledge.folded = Folded(length=len(journal), digest=digest(journal))
-
-
 def save_knowledge(folder: Folder, knowledge: Knowledge) -> None:
-    bans, stored = knowledge.bans(), _load(folder, folder.bans_file, _Bans, mend=False)
-    if bans != (stored.barred if stored else Knowledge.blank().barred):
-        write_json(folder.bans_file, {"barred": bans})
-    quarantines = {
+    bans = knowledge.bans()
+    plain = {level: {n: bar.to_json() for n, bar in bars.items()} for level, bars in bans.items()}
+    stored = folder.read(folder.bans_file, mend=False)
+    if plain != stored.get("barred") if stored else any(plain.values()):
+        write_json(folder.bans_file, {"barred": plain})
+    write_text(folder.learned_file, _stored(knowledge), sync=False)
+    remove(folder.journal_file)
+
+
+def _stored(knowledge: Knowledge) -> Iterator[bytes | memoryview]:
+    values = {name: v for name, v in knowledge.to_json().items() if name in Summary.FIELDS}
+    values["barred"] = {
         level: {name: bar for name, bar in bars.items() if bar.until}
         for level, bars in knowledge.barred.items()
     }
-    values = {**knowledge.to_json(), "barred": quarantines}
-    write_json(folder.learned_file, values, sync=False, encode=_CODEC.encode)
-    remove(folder.journal_file)
+    yield _START + json.dumps(values, default=CODEC.encode)[1:-1].encode() + _TABLES
+    tables: list[MutableMapping[str, Any]] = [
+        *map(knowledge.places.__getitem__, LEVELS),
+        knowledge.kinds,
+    ]
+    for table, after in zip(tables, (_BETWEEN, _BETWEEN, _END)):
+        yield from table.stored() if isinstance(table, Rows) else [lines_of(table, CODEC)]
+        yield after

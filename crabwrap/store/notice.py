@@ -14,24 +14,38 @@ from crabwrap.store.files import remove, write_text
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Sequence
+    from collections.abc import Mapping, Sequence
 
     from crabwrap.store.folder import Folder
 
 
+EVERY_KIND = "*"
+
+
 class Notice(Record):
-    barred: str | None = None  # the expression that keeps jobs off hosts; None until first written
-    held_for: Sequence[str] = ()
-    head_start: float | None = None
-    # While the breaker has paused the DAG.
-    since: float | None = None
-    next_trial: float = 0
+    policy: str | None = None  # its hash; None if the notice is lost, or release 1.0 wrote it
+    held_for: Sequence[str] = ()  # the resources that this pool is known to enforce
+    waits: Mapping[str, float] = {}  # see `learn.door.waits`
+    paused: Sequence[str] = ()  # the kinds of which a success is news
+    barred_names: Mapping[str, str] = {}  # by kind: its hosts and sites, one to a line
+    is_large: bool = False  # the pool
+    released: Sequence[str] = ()  # the kinds that have a size from release 1.0
+
+    def barred_for(self, work: str) -> set[str]:
+        lists = (self.barred_names.get(key, "") for key in (EVERY_KIND, work))
+        return {name for names in lists for name in names.split("\n") if name}
 
 
-def write_notice(folder: Folder, notice: Notice, lines: Iterable[str]) -> None:
-    text = "\n".join([f"# {json.dumps(notice.to_json())}", *lines, ""])
-    if text != _text_of(folder.learned_include):
-        write_text(folder.learned_include, text)
+def write_notice(folder: Folder, notice: Notice, macros: Mapping[str, str]) -> None:
+    lines = "".join(f"{key} = {value}\n" for key, value in macros.items())
+    text, old = f"# {json.dumps(notice.to_json())}\n{lines}", _text_of(folder.learned_include)
+    if text != old:
+        write_text(folder.learned_include, text, sync=lines != old.partition("\n")[2])
+
+
+def read_macros(folder: Folder) -> dict[str, str]:
+    pairs = (line.partition(" = ") for line in _text_of(folder.learned_include).split("\n")[1:])
+    return {key: value for key, _, value in pairs if value}
 
 
 def read_notice(folder: Folder) -> Notice:

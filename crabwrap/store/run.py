@@ -56,13 +56,6 @@ def save_run(folder: Folder, run: DagRun) -> None:
     write_json(folder.run_file, run.replace(home=folder.home).to_json())
 
 
-def count_start(folder: Folder) -> int:
-    """This job's place among the run's first, from 1. Each adds a byte, so no lock is needed."""
-    with open(folder.starts_file, "ab", buffering=0) as file:
-        file.write(b".")
-        return file.tell()
-
-
 def start_afresh(folder: Folder) -> None:
     """Move the nodes' state into `old-<time>`. A kill half-way is mended by doing it again."""
     if os.path.isdir(folder.nodes) and os.listdir(folder.nodes):
@@ -80,4 +73,5 @@ def start_afresh(folder: Folder) -> None:
                 os.rename(path, f"{old}/{os.path.basename(path)}")
         remove(folder.old_learned_include)
         remove(folder.learned_include)
+        remove(folder.pushed_file)
     folder.create()

@@ -6,7 +6,6 @@ from pathlib import Path
 from invoke import invoke
 
 from crabwrap import Outcome, load_policy
-from crabwrap.core import learn
 from crabwrap.core.node import Node
 from crabwrap.store.files import write_json
 from crabwrap.store.folder import Folder
@@ -38,7 +37,7 @@ def write_state(dag, lines, policy="default", now=1_800_000_000):
     for line in lines:
         node = states.get(line.node) or Node(name=line.node)
         if isinstance(line, Outcome):
-            states[line.node] = learn.settle(None, loaded, node.reopened(0, now), line, now)
+            states[line.node] = node.reopened(0, now).decided(loaded, line, now, 0)
         else:
             states[line.node] = node.resubmitted(line, 0)
     for state in states.values():

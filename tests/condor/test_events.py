@@ -64,7 +64,7 @@ def test_a_damaged_or_cut_log_raises_nothing(tmp_path_factory, cut, place, noise
     path, data = tmp_path_factory.getbasetemp() / "damaged.log", LOG.encode()
     path.write_bytes((data[:place] + noise + data[place:])[:cut])
     jobs = [
-        *events.recent_jobs(str(path), 10**6),
+        *events.unjudged_jobs(str(path))[0],
         *events.find_cluster(str(path), 7),
         *events.find_node(str(path), "B"),
     ]

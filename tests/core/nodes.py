@@ -2,7 +2,6 @@
 
 from core.stories import DEFAULT
 
-from crabwrap.core import learn
 from crabwrap.core.node import Node, Pending
 
 NEW = Node(name="A")
@@ -10,5 +9,5 @@ NEW = Node(name="A")
 
 def after(*outcomes, node=NEW, policy=DEFAULT, now=1000, run=1):
     for outcome in outcomes:
-        node = learn.settle(None, policy, node.prepared(Pending()), outcome, now, run)
+        node = node.prepared(Pending()).decided(policy, outcome, now, run)
     return node

@@ -1,14 +1,13 @@
 """Rare turns in a node's life, each of which once gave a wrong answer."""
 
 from crabwrap import load_policy, replay
-from crabwrap.core import learn
 from crabwrap.core.node import Node
 from crabwrap.testing import missing_input, removed, resubmitted
 
 
 def test_a_node_that_was_parked_too_long_needs_a_new_run():
     policy = load_policy("default", ["limits.park=1h"])
-    parked = learn.settle(None, policy, Node(name="A"), missing_input(), now=1, run=1)
+    parked = Node(name="A").decided(policy, missing_input(), now=1, run=1)
     assert parked.resubmitted(resubmitted(), 1).was_parked
     node = parked.caught_up(policy, 0, 1, now=4000)
     for _ in range(2):

@@ -29,6 +29,7 @@ MOST_PAUSES = 20  # each is in every job's requirements
 _MOST_LOCAL = 20  # hosts
 _SLOW_S = 300
 _LONGEST_GAP_S = 3600
+_STEP_S = 1800  # each new end has to be told to every job in the queue
 _FALSE_ALARM = 0.0001  # the chance that a kind's usual failures make a given streak
 _LAST_CHANCE = 3  # nodes that must meet a passing fault, before one is saved from failing by it
 
@@ -66,7 +67,9 @@ def note_failure(
     if pause and pause.covers(seen.host, seen.site):
         pause.lasted = min(pause.lasted, seen.wall_s)
         if pause.is_local and seen.time >= pause.next_trial:
-            pause.next_trial = seen.time + max((seen.time - pause.since) / 2, set_aside_after(policy))
+            pause.next_trial = seen.time + max(
+                (seen.time - pause.since) / 2, set_aside_after(policy)
+            )
         return
     if seen.work in knowledge.given_up or not (pause or len(knowledge.pauses) < MOST_PAUSES):
         return
@@ -118,7 +121,9 @@ def _trip(
         return
     old = knowledge.pauses.get(seen.work)
     good = max((r.began for r in kind.recent if not r.failed), default=0)
-    began = min(r.began for r in (*streak, *(r for r in kind.recent if r.failed and r.began > good)))
+    began = min(
+        r.began for r in (*streak, *(r for r in kind.recent if r.failed and r.began > good))
+    )
     pause = Pause(
         name=kind.name,
         why=f"its latest nodes all failed ({seen.text})",
@@ -127,7 +132,8 @@ def _trip(
         lasted=lasted,
         next_trial=seen.time + policy.breaker.trial,
     )
-    places = {(r.host, r.site) for r in (*around.of_kind(seen.work), *kind.recent)}
+    places = {(result.host, result.site) for result in kind.recent}
+    places |= {(peer.host, peer.site) for peer in around.of_kind(seen.work)}
     usable = {place for place in places if not knowledge.bar_on(*place, seen.work)}
     _confine(pause, {(r.host, r.site) for r in streak}, usable, old)
     if pause.is_local and lasted > _SLOW_S:
@@ -161,9 +167,9 @@ def note_success(knowledge: Knowledge, seen: Observation) -> None:
     if seen.work in knowledge.given_up:
         knowledge.given_up.remove(seen.work)
     # A job that was already past the failing point proves nothing about new ones.
-    if pause and pause.covers(seen.host, seen.site):
-        if seen.began + min(seen.wall_s, pause.lasted) >= pause.since:
-            resume(knowledge, seen.work, seen.time)
+    is_new = pause and seen.began + min(seen.wall_s, pause.lasted) >= pause.since
+    if pause and is_new and pause.covers(seen.host, seen.site):
+        resume(knowledge, seen.work, seen.time)
 
 
 def outage_among(knowledge: Knowledge, seen: Observation, times: Sequence[float | None]) -> Facts:
@@ -181,19 +187,23 @@ def holds_all(pause: Pause) -> bool:
 
 
 def set_aside_after(policy: Policy) -> float:
-    """How long a pause keeps idle jobs, which fill DAGMan's throttles and so hold up other kinds."""
+    """How long a pause keeps idle jobs, which fill DAGMan's throttles and hold up other kinds."""
     return 8 * policy.breaker.trial
 
 
-def _ends(pause: Pause, policy: Policy) -> float:
+def pause_ends(pause: Pause, policy: Policy) -> float:
+    """At the latest."""
+    if pause.is_local:
+        return pause.next_trial
     return pause.since + min(policy.breaker.patience, policy.limits.park)
 
 
 def jobs_wait_until(pause: Pause, policy: Policy) -> float:
     """Each trial moves this on. So jobs that no hook can reach any more start by themselves."""
     if pause.is_local:
-        return pause.next_trial
-    return min(pause.next_trial + _LONGEST_GAP_S, _ends(pause, policy)) if holds_all(pause) else 0
+        return pause_ends(pause, policy)
+    rounded = (pause.next_trial // _STEP_S + 2) * _STEP_S
+    return min(rounded, pause_ends(pause, policy)) if holds_all(pause) else 0
 
 
 def take_trial(
@@ -232,7 +242,7 @@ def expire(knowledge: Knowledge, policy: Policy, now: float) -> None:
                 continue
         if not policy.breaker.enabled or policy.breaker.action != "pause":
             resume(knowledge, work, now)
-        elif now >= _ends(pause, policy):
+        elif now >= pause_ends(pause, policy):
             # It was no outage after all, and would trip again at once.
             del knowledge.pauses[work]
             knowledge.given_up = [*knowledge.given_up, work][-MOST_PAUSES:]

@@ -10,7 +10,7 @@ from __future__ import annotations
 from crabwrap.core.causes import OUT_OF
 from crabwrap.core.decide import decide
 from crabwrap.core.learn import breaker, hopeless, quarantine, sizing
-from crabwrap.core.learn.breaker import holds_all, jobs_wait_until, set_aside_after
+from crabwrap.core.learn.breaker import holds_all, jobs_wait_until, pause_ends, set_aside_after
 from crabwrap.core.learn.knowledge import Knowledge, Result
 from crabwrap.core.learn.observation import ALONE, WINDOW, observe
 from crabwrap.core.learn.quarantine import MOST_BARRED, ban, lift
@@ -31,8 +31,9 @@ if TYPE_CHECKING:
     Turn = Literal["go", "wait", "trial", "fail"]
 
 __all__ = [
-    "MOST_BARRED", "ban", "holds_all", "is_closed", "jobs_wait_until", "lift", "relearn",
-    "resubmitted", "set_aside_after", "settle", "succeeded", "tidy", "turn", "waits", "wants_peers",
+    "MOST_BARRED", "ban", "holds_all", "is_closed", "jobs_wait_until", "lift", "pause_ends",
+    "relearn", "resubmitted", "set_aside_after", "settle", "succeeded", "tidy", "turn", "waits",
+    "wants_peers",
 ]  # fmt: skip
 
 
@@ -73,7 +74,9 @@ def wants_peers(knowledge: Knowledge, policy: Policy, node: Node, outcome: Outco
         seen.proof
         or (policy.quarantine.enabled and quarantine.has_suspect(knowledge, policy, seen))
         or (policy.breaker.enabled and breaker.may_trip(knowledge, policy, seen))
-        or (policy.hopeless.enabled and kind.failures > policy.hopeless.nodes and not kind.successes)
+        or (
+            policy.hopeless.enabled and kind.failures > policy.hopeless.nodes and not kind.successes
+        )
     )
 
 
@@ -154,13 +157,19 @@ def _explanations(knowledge: Knowledge, seen: Observation, history: History) -> 
 
 
 def _note_decision(
-    knowledge: Knowledge, policy: Policy, seen: Observation, decision: Decision, around: Surroundings
+    knowledge: Knowledge,
+    policy: Policy,
+    seen: Observation,
+    decision: Decision,
+    around: Surroundings,
 ) -> tuple[bool, str | None]:
     """Whether the retry goes ahead of new nodes, and the key in `waits` that holds it back."""
     is_scout = sizing.note_shortage(knowledge, policy, seen, decision)
     if policy.sizing.enabled and seen.cause in OUT_OF:
         sizing.review(knowledge, policy, seen.work)
-    role = policy.hopeless.enabled and hopeless.note_decision(knowledge, policy, seen, decision, around)
+    role = policy.hopeless.enabled and hopeless.note_decision(
+        knowledge, policy, seen, decision, around
+    )
     if role == "doubt":
         return False, hopeless.key_of(seen)
     is_held = seen.alike and seen.work in knowledge.pauses
@@ -198,9 +207,15 @@ def turn(
 
 
 def is_closed(
-    knowledge: Knowledge, policy: Policy, work: str, host: str, site: str | None, now: float, is_trial: bool = False
+    knowledge: Knowledge,
+    policy: Policy,
+    work: str,
+    host: str,
+    site: str | None,
+    now: float,
+    is_trial: bool = False,
 ) -> bool:
-    """Whether a job in the queue is kept off a host. condor/barring.py says the same to HTCondor."""
+    """Whether a queued job is kept off a host. condor/barring.py says the same to HTCondor."""
     bars = (knowledge.barred["host"].get(host), knowledge.barred["site"].get(site or ""))
     if any(bar and bar.keeps_out(work) and not (bar.until and bar.until <= now) for bar in bars):
         return True

@@ -29,7 +29,11 @@ _MISTAKE = 0.002  # the chance that retries which do help have all failed so far
 
 
 def note_decision(
-    knowledge: Knowledge, policy: Policy, seen: Observation, decision: Decision, around: Surroundings
+    knowledge: Knowledge,
+    policy: Policy,
+    seen: Observation,
+    decision: Decision,
+    around: Surroundings,
 ) -> Literal["scout", "doubt", None]:
     """Whether the retry goes ahead of new nodes, so that the DAG finds out early, or waits."""
     kind = knowledge.kind(seen.work)
@@ -87,7 +91,11 @@ def _call_back(knowledge: Knowledge, kind: Kind, seen: Observation) -> bool:
 
 
 def _looks_hopeless(
-    knowledge: Knowledge, policy: Policy, seen: Observation, prospects: Prospects, around: Surroundings
+    knowledge: Knowledge,
+    policy: Policy,
+    seen: Observation,
+    prospects: Prospects,
+    around: Surroundings,
 ) -> bool:
     if seen.cause in OUT_OF:  # one raise is always worth trying
         return bool(seen.alike) and prospects.again >= policy.hopeless.nodes

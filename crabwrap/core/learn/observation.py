@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from crabwrap.core.decision import Decision
     from crabwrap.core.node import Attempt
     from crabwrap.core.outcome import Facts, Outcome
-    from crabwrap.core.pool import Matches
     from crabwrap.core.policy import Policy
+    from crabwrap.core.pool import Matches
 
 _VARYING = r"""'[^']*'|"[^"]*"|\S*[/@\d]\S*|\w+\.\w[\w.]*"""  # from one node's error to the next
 _PASSING = (
@@ -90,6 +90,10 @@ class Observation(Record):
     @property
     def alike(self) -> list[EarlierFailure]:
         return [f for f in self.earlier if self.cause and f.signature == self.signature]
+
+    @property
+    def has_run_short(self) -> bool:
+        return any(map(self.ran_short_of, OUT_OF))
 
     def ran_short_of(self, resource: str) -> bool:
         return any(failure.cause == resource for failure in self.earlier)
@@ -199,7 +203,9 @@ def _add_failure(seen: Observation, outcome: Outcome, cause: Cause) -> None:
     if cause == "host" and seen.host:
         seen.proof, seen.text = [seen.host], outcome.message or line or "a probe failed"
     seen.has_line, seen.has_own_retry = bool(line), outcome.own_retries is not None
-    seen.is_passing = seen.blameable and (cause in ("input", "output") or _names_passing_fault(line))
+    seen.is_passing = seen.blameable and (
+        cause in ("input", "output") or _names_passing_fault(line)
+    )
 
 
 def _names_passing_fault(line: str) -> bool:

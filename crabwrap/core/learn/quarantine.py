@@ -16,9 +16,10 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator, Sequence
 
-    from crabwrap.core.learn.knowledge import Knowledge
-    from crabwrap.core.learn.observation import Observation, Surroundings
+    from crabwrap.core.learn.knowledge import Knowledge, Result
+    from crabwrap.core.learn.observation import Observation, Peer, Surroundings
     from crabwrap.core.policy import Policy
+    from crabwrap.core.pool import Machine
 
 MOST_BARRED = 500
 LONGEST_S = 7 * 86400
@@ -199,7 +200,8 @@ def _elsewhere(
 
 def _has_other_host(knowledge: Knowledge, seen: Observation, around: Surroundings) -> bool:
     machines = around.matches.machines if around.matches else ()
-    others = (*machines, *around.peers, *knowledge.kind(seen.work).recent)
+    others: list[Machine | Peer | Result] = [*machines, *around.peers]
+    others += knowledge.kind(seen.work).recent
     return any(
         other.host not in (None, seen.host) and not knowledge.bar_on(other.host, other.site)
         for other in others

@@ -5,7 +5,6 @@ The size comes back down when few of the nodes that get it use it.
 
 from __future__ import annotations
 
-from crabwrap.core.causes import OUT_OF
 from crabwrap.core.learn.knowledge import MOST_KINDS, Fit, Size, median, touch
 
 TYPE_CHECKING = False
@@ -37,7 +36,9 @@ def note_shortage(
         fit.shortages += 1
         _add_need(fit, request * _MARGIN)
     known = kind.fits.get(resource)
-    return bool(known and len(known.worked) < _PROOFS and known.shortages <= 2 * policy.sizing.nodes)
+    return bool(
+        known and len(known.worked) < _PROOFS and known.shortages <= 2 * policy.sizing.nodes
+    )
 
 
 def _add_need(fit: Fit, amount: float) -> None:
@@ -84,5 +85,6 @@ def _best(policy: Policy, fit: Fit, present: float) -> float:
 
 def was_sized(knowledge: Knowledge, seen: Observation) -> bool:
     sizes = knowledge.sizes.get(seen.work, {})
-    is_own = any(map(seen.ran_short_of, OUT_OF))
-    return not is_own and any(seen.requests.get(r) == size.amount for r, size in sizes.items())
+    return not seen.has_run_short and any(
+        seen.requests.get(r) == size.amount for r, size in sizes.items()
+    )

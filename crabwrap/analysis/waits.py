@@ -1,0 +1,56 @@
+"""Names whatever the DAG has learned that keeps a node from running, with its end."""
+
+from __future__ import annotations
+
+from crabwrap.analysis.fit import Barred
+from crabwrap.analysis.standing import Status
+from crabwrap.core.learn import door
+from crabwrap.core.learn.knowledge import Doubt, Pause
+from crabwrap.core.node import Node
+from crabwrap.core.text import some
+
+
+def kind_in_words(name: str) -> str:
+    return f"Nodes of {name}" if name else "Nodes of one kind"
+
+
+def pause_in_words(pause: Pause) -> str:
+    who = kind_in_words(pause.name)
+    if pause.is_local:
+        return f"{who} keep off {some([*pause.hosts, *pause.sites])}: {pause.why}."
+    if door.holds_all(pause):
+        return f"{who} are paused by the breaker: {pause.why}."
+    return f"{who} that have failed twice are paused by the breaker: {pause.why}."
+
+
+def doubt_in_words(doubt: Doubt) -> str:
+    who = kind_in_words(doubt.name)
+    return f"{who} wait while a few retry, since none has recovered from {doubt.text}"
+
+
+def why_held(status: Status, node: Node) -> str | None:
+    """For a node that is due for its retry."""
+    if not status.dagman.is_alive:
+        return None
+    knowledge, waits = status.knowledge, door.waits(status.knowledge)
+    if node.awaits in knowledge.doubts:
+        return doubt_in_words(knowledge.doubts[node.awaits or ""])
+    if node.held_until(waits) is not None:
+        return pause_in_words(knowledge.pauses[node.wait_keys[0]])
+    return None
+
+
+def why_queued(status: Status, work: str) -> str | None:
+    """For an idle job of this kind."""
+    pause = status.knowledge.pauses.get(work)
+    return pause_in_words(pause) if pause and door.holds_all(pause) else None
+
+
+def barred_in(status: Status) -> Barred:
+    def barred(work: str, host: str, site: str | None) -> str | None:
+        bar, pause = status.knowledge.bar_on(host, site, work), status.knowledge.pauses.get(work)
+        if bar:
+            return "in quarantine" if bar.until else "banned"
+        return "paused" if pause and pause.is_local and pause.covers(host, site) else None
+
+    return barred

@@ -1,0 +1,100 @@
+"""A large table that costs a hook only the rows that it reads.
+
+It is stored as lines of JSON, `["key", {...}],`, with the row that was used longest ago first.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import MutableMapping
+
+from crabwrap.store.checked import DamagedError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import Any
+
+    from crabwrap.core.record import Record
+    from crabwrap.store.checked import Codec
+
+    _Table = MutableMapping[str, Any]
+else:
+    _Table = MutableMapping
+
+
+class Rows(_Table):
+    """A row that is read moves out of the text, so that changes to it are kept."""
+
+    def __init__(self, text: bytes, codec: Codec, cls: type[Record]) -> None:
+        self._text, self._codec, self._cls = text, codec, cls  # each line begins with its break
+        self._taken: dict[int, int] = {}  # from where to where in the text
+        self._rows: dict[str, Any] = {}
+        self._looked_for: set[str] = set()
+        self._lines: int | None = None
+
+    def _take(self, key: str) -> None:
+        if key not in self._looked_for:
+            self._looked_for.add(key)
+            start = self._text.rfind(b"\n[%s," % json.dumps(key).encode())
+            if start >= 0:
+                end = self._taken[start] = self._end_of(start)
+                self._rows[key] = self._decoded(start, end)[1]
+
+    def _end_of(self, start: int) -> int:
+        end = self._text.find(b"\n", start + 1)
+        return len(self._text) if end < 0 else end
+
+    def _decoded(self, start: int, end: int) -> tuple[str, Record]:
+        try:
+            key, stored = json.loads(self._text[start : end - 1])
+        except (ValueError, TypeError, RecursionError):
+            raise DamagedError from None
+        if type(key) is not str:
+            raise DamagedError
+        return key, self._codec.decode(self._cls, stored)
+
+    def _untaken(self) -> Iterator[tuple[str, Record]]:
+        start = 0
+        while start < len(self._text):
+            end = self._end_of(start)
+            if start not in self._taken:
+                yield self._decoded(start, end)
+            start = end
+
+    def __getitem__(self, key: str) -> Any:
+        self._take(key)
+        return self._rows[key]
+
+    def __setitem__(self, key: str, row: Any) -> None:
+        self._take(key)
+        self._rows[key] = row
+
+    def __delitem__(self, key: str) -> None:
+        self._take(key)
+        del self._rows[key]
+
+    def __iter__(self) -> Iterator[str]:
+        yield from (key for key, _ in self._untaken())
+        yield from self._rows
+
+    def __len__(self) -> int:
+        if self._lines is None:
+            self._lines = self._text.count(b"\n")
+        return self._lines - len(self._taken) + len(self._rows)
+
+    def whole(self) -> dict[str, Any]:
+        return {**dict(self._untaken()), **self._rows}
+
+    def stored(self) -> Iterator[bytes | memoryview]:
+        position, text = 0, memoryview(self._text)
+        for start, end in sorted(self._taken.items()):
+            yield text[position:start]
+            position = end
+        yield text[position:]
+        yield lines_of(self._rows, self._codec)
+
+
+def lines_of(table: _Table, codec: Codec) -> bytes:
+    encode = json.JSONEncoder(default=codec.encode, separators=(",", ":")).encode
+    return "".join(f"\n{encode(row)}," for row in table.items()).encode()
