@@ -6,7 +6,7 @@ The lock "learned" is shared by all hooks, so nothing asks the schedd or the col
 from __future__ import annotations
 
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.learn.observation import Surroundings, observe, wants_matches
@@ -123,14 +123,17 @@ def store_failure(context: Context, node: Node, outcome: Outcome, run: int) -> N
 
             around.matches = matches_of(context, outcome.host, cpus=node.history.cpus)
             around.has_asked = bool(context.run.cluster)
-        with changing(folder, policy, ran=outcome) as known:
-            if door.wants_peers(known, policy, node, outcome):
-                from crabwrap.attempt.surroundings import peers_of
+        for _ in range(2):  # a damaged row is found late, and its file is then set aside
+            with suppress(DamagedError), changing(folder, policy, ran=outcome) as known:
+                if door.wants_peers(known, policy, node, outcome):
+                    from crabwrap.attempt.surroundings import peers_of
 
-                around.peers, around.since = peers_of(context, outcome.job_id)
-            # The node is stored first: a kill may then lose a lesson, but never doubles one.
-            decided = door.settle(known, policy, node, outcome, time.time(), run, around)
-            settled = save_node(folder, decided)
+                    around.peers, around.since = peers_of(context, outcome.job_id)
+                # The node is stored first: a kill may then lose a lesson, but never doubles one.
+                decided = door.settle(known, policy, node, outcome, time.time(), run, around)
+                settled = save_node(folder, decided)
+            if settled:
+                break
     return settled or save_node(folder, node.decided(policy, outcome, time.time(), run))
 
 

@@ -77,7 +77,7 @@ def test_a_failure_in_an_outage_is_free():
     learned = {"outage_from": 100, "excused": True}
     decision = last([exited(1, time=150, learned=learned)])
     assert decision.free == "outage"
-    assert decision.reason.endswith("spends no budget: the whole DAG is failing.")
+    assert decision.reason.endswith("spends no budget: its siblings are failing too.")
     assert last([exited(1, learned=learned)]).free is None
 
 

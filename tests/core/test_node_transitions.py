@@ -29,6 +29,7 @@ EVENTS = {
     "park": lambda node: node.settled(attempt("park")),
     "fail": lambda node: node.settled(attempt("fail")),
     "skip": lambda node: node.skipped(7),
+    "give up": lambda node: node.given_up(),
     "resubmit": lambda node: node.resubmitted(resubmitted(), run=1),
 }
 # These two are asked for in any state, and do nothing where they do not apply.
@@ -59,10 +60,13 @@ fail        failed      failed      failed      -           -           -
 skip        succeeded   -           succeeded   -           -           -
 resubmit    ready       started     ready       ready       ready       -
 expire      -           -           -           failed      -           -
-reopen       -           -           -           ready       ready       ready
+give-up     -           -           failed      -           -           -
+reopen      -           -           -           ready       ready       ready
 """
 STATES, *ROWS = (line.split() for line in CHART.strip().splitlines())
-CELLS = [(state, event, to) for event, *row in ROWS for state, to in zip(STATES, row)]
+CELLS = [
+    (state, event.replace("-", " "), to) for event, *row in ROWS for state, to in zip(STATES, row)
+]
 ALLOWED = [cell for cell in CELLS if cell[2] != "-"]
 REFUSED = [(state, event) for state, event, to in CELLS if to == "-"]
 

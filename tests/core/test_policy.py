@@ -103,7 +103,7 @@ def test_the_defaults_are_the_documented_ones():
         (policy.limits, {"delay": 6 * hour, "park": 7 * 24 * hour, "trouble": 6 * hour}),
         (policy.pool, {"site_attribute": "GLIDEIN_Site", "patience": 600, "hold_grace": "auto"}),
         (policy.report, {"path": None, "required": False}),
-        (policy.quarantine, {"enabled": False, "duration": hour, "sites": True}),
+        (policy.quarantine, {"enabled": False, "duration": 600, "sites": True}),
         *(
             (table, {"enabled": False})
             for table in (policy.sizing, policy.hopeless, policy.breaker)

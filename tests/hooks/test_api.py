@@ -61,11 +61,13 @@ def test_a_bug_in_learning_costs_neither_the_decision_nor_the_knowledge(state, m
 @pytest.mark.parametrize(
     "sound, damaged",
     [
-        ('"runs": 1', '"runs": "1"'),
-        ('"marks": [[', '"marks": [[7, '),
-        ('"recent": [[', '"recent": [3, ['),
-        ('"places": {"host"', '"places": {"hots"'),
-        ('"places"', "places"),
+        ('["bad",{"runs":1', '["bad",{"runs":"1"'),
+        ('"marks":[[', '"marks":[[7,'),
+        ('"recent":[[', '"recent":[3,['),
+        ('"barred": {"host"', '"barred": {"hots"'),
+        ('"barred"', "barred"),
+        ('"version": 2', '"versoin": 2'),
+        ("null]]}", "nu"),
     ],
 )
 def test_damaged_knowledge_is_set_aside_and_a_ban_outlives_it(state, sound, damaged):

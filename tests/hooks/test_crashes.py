@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 from offline import Offline
 
+from crabwrap import load_policy
 from crabwrap.core.outcome import Resubmit
 from crabwrap.launch.leftovers import settle_leftovers
 from crabwrap.launch.resubmit import record_resubmit
@@ -117,7 +118,7 @@ def test_twenty_hooks_at_once_lose_nothing_that_was_learned(tmp_path):
     with ThreadPoolExecutor(20) as threads:
         codes = threads.map(lambda argv: run(argv, cwd=tmp_path, env=env).returncode, posts)
     assert list(codes) == [0, 1] * 10
-    place = load_knowledge(Folder(dag.state)).places["host"]["wn-a"]
+    place = load_knowledge(Folder(dag.state), load_policy()).places["host"]["wn-a"]
     assert (place.runs, place.failures) == (20, 10)
 
 

@@ -10,7 +10,7 @@ import pytest
 from offline import Offline
 
 # What json and re bring along differs between Pythons, so it is measured and not listed.
-LIBRARY = "__future__ contextlib fcntl functools json os re struct time zlib"
+LIBRARY = "__future__ collections.abc contextlib fcntl functools json math os re struct time zlib"
 ALWAYS = """
     hooks.main hooks.trouble attempt.context attempt.runs loading.cache
     store.files store.folder store.node store.plan store.run
@@ -21,13 +21,16 @@ ALWAYS = """
 DEFERRING = f"{ALWAYS} attempt.prepare"
 STARTING = f"""
     {DEFERRING} attempt.submit_text condor.additions condor.dagfile condor.submit
-    store.checked store.notice
+    store.checked store.notice attempt.kinds core.kinds core.placement
 """
-SETTLING = f"""
+SUCCEEDING = f"""
     {ALWAYS} attempt.gather attempt.jobs attempt.learning attempt.own_scripts attempt.post
-    attempt.settle attempt.surroundings attempt.traces store.checked store.learned store.notice
-    condor.additions condor.broadcast condor.outcomes core.decide core.wording core.learn
-    core.learn.breaker core.learn.hopeless core.learn.knowledge core.learn.observation
+    attempt.settle attempt.traces store.checked store.journal store.notice condor.additions
+    condor.outcomes core.decide core.wording core.placement core.learn.observation
+"""
+FAILING = f"""
+    {SUCCEEDING} attempt.pushing attempt.surroundings condor.barring store.learned store.pushed
+    store.rows core.learn.breaker core.learn.door core.learn.hopeless core.learn.knowledge
     core.learn.quarantine core.learn.sizing
 """
 POLICY = {"extends": "default", "rule": [{"name": "later", "exit_codes": [9], "delay": "1h"}]}
@@ -68,10 +71,10 @@ def test_a_first_attempt(dag):
     assert not beyond(STARTING, dag, "pre", code=0)
 
 
-@pytest.mark.parametrize("returned, code", [(0, 0), (1, 1)])
-def test_a_post(dag, returned, code):
+@pytest.mark.parametrize("allowed, code", [(SUCCEEDING, 0), (FAILING, 1)], ids=["0", "1"])
+def test_a_post(dag, allowed, code):
     assert dag.pre() == 0
-    assert not beyond(SETTLING, dag, "post", dag.run_job(returned), returned, code=code)
+    assert not beyond(allowed, dag, "post", dag.run_job(code), code, code=code)
 
 
 def test_a_poll(dag):

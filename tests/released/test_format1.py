@@ -1,8 +1,15 @@
 """The state that release 1.0.0 stored opens whole, and the hooks go on from it. No pool."""
 
+import json
+import time
+
 import pytest
 from offline import exited, started, submitted
 from released.upgrade import BANNED, Released, is_kept_off
+
+from crabwrap import load_policy
+from crabwrap.store.folder import Folder
+from crabwrap.store.learned import load_knowledge
 
 RUNNING_JOB, RESUBMITTED_JOB, POSTING_JOB = 9000014, 9000013, 9000005
 
@@ -130,11 +137,21 @@ def test_a_node_that_has_not_started_gets_the_size_that_its_siblings_needed(old)
     assert old.submit("last").expand("request_memory") == "418"
 
 
-def test_a_hopeless_failure_is_still_known(old):
-    # It is known by its kind of node, so `hopeless` starts afresh, as the docs say a node can.
-    (old.state / "nodes/hopeless.json").unlink()
-    assert attempt(old, "hopeless", 1, log="ValueError: bad sample\n") == 2
-    assert "hopeless" in old.attempts("hopeless")[0]["decision"]["reason"]
+def test_what_was_known_of_a_failure_now_belongs_to_the_kind_that_met_it(old):
+    old.hosts("--clear", BANNED)  # which stores it all again
+    kinds = load_knowledge(Folder(old.state), load_policy(), mend=False).kinds
+    (bug,) = kinds["28013e9f"].prospects.values()
+    assert (bug.exhausted, bug.recovered) == (1, False)
+    assert not kinds["3ccddfd4"].prospects
+
+
+def test_a_pause_goes_on_for_the_kinds_that_were_failing(old):
+    path, now = old.state / "learned.json", time.time()
+    pause = {"since": now, "began": 1798227155, "lasted": 9, "next_trial": now + 99, "why": "down"}
+    path.write_text(json.dumps({**json.loads(path.read_text()), "pause": pause}))
+    old.hosts("--clear", BANNED)
+    pauses = load_knowledge(Folder(old.state), load_policy(), mend=False).pauses
+    assert {work: each.why for work, each in pauses.items()} == {"28013e9f": "down"}
 
 
 def test_the_ban_and_the_hosts_records_outlast_further_attempts(old):
