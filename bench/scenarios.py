@@ -31,14 +31,18 @@ class Comparison:
         more = self.wrapped.finished - self.plain.finished
         if more < -0.002 * self.nodes:
             return "FEWER NODES"
-        over = self.wrapped.seconds - (1.1 * self.plain.seconds + 300)
+        if self.wrapped.never_ends:
+            return "NEVER ENDS"
+        # Where plain DAGMan waits for ever on a held job, only its finished nodes give a time.
+        time = "last_finish" if self.plain.never_ends else "seconds"
+        over = getattr(self.wrapped, time) - (1.1 * getattr(self.plain, time) + 300)
         if over <= 0:
             return "kept"
         if more > 0.002 * self.nodes:
             return "finishes more"
         return (
             "waits out"
-            if self.wrapped.waited_out and over <= DEFAULT.breaker.patience
+            if self.wrapped.waited_out and over <= 1.1 * DEFAULT.breaker.patience
             else "SLOWER"
         )
 

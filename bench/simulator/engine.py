@@ -12,7 +12,7 @@ from itertools import count
 
 from bench.simulator.world import FOREVER, Ending, Hosts, Scenario, Task
 
-GIVE_UP_S = 30 * 86400
+GIVE_UP_S = 365 * 86400
 
 
 @dataclass(eq=False)
@@ -40,13 +40,22 @@ class Job:
     started: float = 0
     host: Host | None = None
     ending: Ending | None = None
+    remove_reason: str | None = None
     past: list[str] = field(default_factory=list)  # the hosts of its runs
+
+
+@dataclass
+class Claim:
+    memory_mb: float
+    since: float
 
 
 @dataclass
 class Tally:
     finished: int = 0
     seconds: float = 0  # until the last thing happened; held and unmatchable jobs are then left
+    last_finish: float = 0
+    never_ends: bool = False  # DAGMan is left waiting for such a job
     wasted_runs: int = 0  # that did not finish their node
     wasted_hours: float = 0  # of those runs
     gb_hours: float = 0  # asked for, by every run
@@ -149,6 +158,7 @@ class Simulation:
             self.now, _, action, arguments = heapq.heappop(self.events)
             self.timers.discard(action.__name__)
             action(*arguments)
+        self.tally.never_ends = self.in_queue > 0
         return self.tally
 
     def progress(self) -> None:
@@ -156,6 +166,7 @@ class Simulation:
 
     def finish(self, task: Task) -> None:
         self.tally.finished += 1
+        self.tally.last_finish = self.now
         for child in self.children.get(task.name, ()):
             self.parents_left[child.name] -= 1
             if not self.parents_left[child.name]:
@@ -215,19 +226,18 @@ class Simulation:
         free = [host for host in self.hosts if host.slots]
         self.chance.shuffle(free)  # it fills one host before the next
         left, refused = [], set()
-        for entry in self.idle:
+        for n, entry in enumerate(self.idle):
+            if not free:
+                left += self.idle[n:]
+                break
             job = entry[2]
             alike = (job.task.program.name, job.memory_mb, job.avoids, job.is_trial)
-            fits = (
-                h
-                for h in free
-                if h.slots and h.memory_mb >= job.memory_mb and self._matches(job, h)
-            )
-            host = None if alike in refused else next(fits, None)
+            host = None if alike in refused else self._first_fit(job, free)
             if host:
                 host.slots -= 1
                 host.memory_mb -= job.memory_mb
-                self._start(job, host, job.memory_mb)
+                self._start(job, host, Claim(job.memory_mb, self.now))
+                free = [host for host in free if host.slots]
             else:
                 refused.add(alike)
                 left.append(entry)
@@ -237,6 +247,10 @@ class Simulation:
         if self.ready:
             self.wake()
 
+    def _first_fit(self, job: Job, free: list[Host]) -> Host | None:
+        fits = (host for host in free if host.memory_mb >= job.memory_mb)
+        return next((host for host in fits if self._matches(job, host)), None)
+
     def _may_ever_run(self, job: Job) -> bool:
         return any(
             host.kind.memory_mb >= job.memory_mb
@@ -245,16 +259,16 @@ class Simulation:
             for host in self.hosts
         )
 
-    def _start(self, job: Job, host: Host, claimed_mb: float) -> None:
+    def _start(self, job: Job, host: Host, claim: Claim) -> None:
         job.host, job.started, job.ending = host, self.now + self.world.start_up, None
         job.past.append(host.name)
         ending = job.task.run(self.world, job.started, host.number, host.site_number, job.memory_mb)
         if job in self.started:
             self.started.remove(job)
         self.started.append(job)
-        self.at(job.started + ending.seconds, self._end, job, ending, claimed_mb)
+        self.at(job.started + ending.seconds, self._end, job, ending, claim)
 
-    def _end(self, job: Job, ending: Ending, claimed_mb: float) -> None:
+    def _end(self, job: Job, ending: Ending, claim: Claim) -> None:
         host, job.ending = job.host, ending
         self.progress()
         self.tally.gb_hours += job.memory_mb / 1024 * ending.seconds / 3600
@@ -263,14 +277,15 @@ class Simulation:
             self.tally.wasted_hours += ending.seconds / 3600
         # The claim is reused at once, if a job that fits it is idle.
         is_kept = ending.how in ("done", "error") and host.retires > self.now
+        is_kept = is_kept and self.now < claim.since + self.world.claim_life
         for n, (_, _, other) in enumerate(self.idle if is_kept else ()):
-            if other.memory_mb <= claimed_mb and self._matches(other, host):
+            if other.memory_mb <= claim.memory_mb and self._matches(other, host):
                 del self.idle[n]
-                self._start(other, host, claimed_mb)
+                self._start(other, host, claim)
                 break
         else:
             host.slots += 1
-            host.memory_mb += claimed_mb
+            host.memory_mb += claim.memory_mb
         if self.way.stays_in_queue(job, ending):
             self._make_idle(job)
         elif ending.how == "memory":  # a periodic expression has to notice the hold

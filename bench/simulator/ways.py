@@ -7,13 +7,13 @@ import math
 from bench.simulator.engine import Host, Job, Simulation, Way
 from bench.simulator.world import FOREVER, Ending, Task
 from crabwrap import Outcome, load_policy
-from crabwrap.core.causes import SET_ASIDE
+from crabwrap.core.causes import NO_MACHINE, NO_MACHINE_S, SET_ASIDE
 from crabwrap.core.decision import DEFER
 from crabwrap.core.learn import door
 from crabwrap.core.learn.knowledge import Knowledge
 from crabwrap.core.learn.observation import Peer, Surroundings, wants_matches
 from crabwrap.core.node import Node, Pending
-from crabwrap.core.placement import MANY_HOSTS, to_avoid
+from crabwrap.core.placement import to_avoid
 from crabwrap.core.pool import Machine, Matches
 
 DEFAULT = load_policy("default")
@@ -96,9 +96,7 @@ class Wrapped(Way):
                 for n, bar in bars.items()
                 if bar.keeps_out(task.program.name)
             }
-            avoid = to_avoid(
-                history, self._matches(task), barred, len(self.known.places["host"]) > MANY_HOSTS
-            )
+            avoid = to_avoid(history, self._matches(task), barred, door.pool_seen(self.known))
             job.avoids = (lambda host: avoid.covers(host.name, host.site)) if avoid else None
             self.steps[task.name] = avoid.step_s(self.policy.pool.patience)
         self.nodes[task.name] = node.prepared(Pending())
@@ -123,8 +121,15 @@ class Wrapped(Way):
 
     def submitting(self, job: Job) -> None:
         self._size(job)
+        if self.nodes[job.task.name].has_unproven_request:
+            self.pool.at(self.pool.now + NO_MACHINE_S, self._if_still_idle, job)
         step = self.steps.get(job.task.name, 1)
         job.avoids_until = math.ceil((self.pool.now + self.policy.pool.patience) / step) * step
+
+    def _if_still_idle(self, job: Job) -> None:
+        if not job.past and any(job is other for _, _, other in self.pool.idle):
+            job.remove_reason = NO_MACHINE
+            self.pool.remove([job])
 
     def is_closed(self, job: Job, host: Host) -> bool:
         work = job.task.program.name
@@ -138,12 +143,16 @@ class Wrapped(Way):
             w for w, p in self.known.pauses.items() if door.holds_all(p) and p.since < long_ago
         ]
         jobs = (
-            [j for _, _, j in self.pool.idle if j.task.program.name in works and not j.is_trial]
+            [
+                j
+                for _, _, j in self.pool.idle
+                if j.task.program.name in works and not (j.is_trial or j.past)
+            ]
             if works
             else []
         )
         for job in jobs:
-            job.ending = job.host = None
+            job.remove_reason = SET_ASIDE
         if jobs:
             self.pool.remove(jobs)
 
@@ -161,7 +170,7 @@ class Wrapped(Way):
             else Surroundings()
         )
         if wants_matches(self.policy, outcome):
-            around.matches = self._matches(task)
+            around.matches, around.has_asked = self._matches(task), True
         node = self.nodes[task.name] = door.settle(
             known, self.policy, node, outcome, self.now, around=around
         )
@@ -179,8 +188,8 @@ class Wrapped(Way):
         ending, host = job.ending, job.host
         outcome = Outcome(node=job.task.name, work=job.task.program.name, memory_mb=job.memory_mb)
         outcome.own_retries, outcome.time = self.own_retries, int(self.now)
-        if not ending:
-            return outcome.replace(remove_reason=SET_ASIDE)
+        if job.remove_reason:
+            return outcome.replace(remove_reason=job.remove_reason)
         began, ended = int(EPOCH + job.started), int(EPOCH + job.started + ending.seconds)
         outcome.host, outcome.site, outcome.memory_used_mb = host.name, host.site, ending.used_mb
         outcome.time, outcome.wall_s = ended, ended - began

@@ -69,6 +69,7 @@ class Scenario:
     scan: float = 5  # DAGMan looks at its log, and submits up to 100 jobs, this often
     hook: float = 0.06  # CPU seconds, on two cores
     start_up: float = 2  # from a match to the job's start
+    claim_life: float = 1200  # CLAIM_WORKLIFE: an older claim takes no new job
     collector_knows: bool = True
 
 

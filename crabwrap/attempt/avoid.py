@@ -34,7 +34,7 @@ def placement(
     if history.changes.avoid_hosts or history.changes.avoid_sites:
         ran_on = next((a.outcome.host for a in reversed(node.attempts) if a.outcome.host), None)
         matches = matches_of(context, ran_on, cpus=history.cpus)
-        avoid = to_avoid(history, matches, notice.barred_for(work), notice.is_large)
+        avoid = to_avoid(history, matches, notice.barred_for(work), notice.pool)
     return avoid.replace(sites=sites, leaves_many=False) if sites else avoid, listed
 
 

@@ -10,7 +10,6 @@ from contextlib import contextmanager, suppress
 
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.learn.observation import Surroundings, observe, wants_matches
-from crabwrap.core.placement import MANY_HOSTS
 from crabwrap.store.checked import DamagedError
 from crabwrap.store.journal import add_success
 from crabwrap.store.node import save_node
@@ -79,7 +78,7 @@ def _publish(folder: Folder, policy: Policy, known: Knowledge) -> None:
         waits=door.waits(known),
         paused=[*known.pauses, *known.given_up],
         barred_names={work: "\n".join(names) for work, names in by_kind.items()},
-        is_large=len(known.places["host"]) > MANY_HOSTS,
+        pool=door.pool_seen(known),
         released=[
             w for w, sizes in known.sizes.items() if not all(s.asked for s in sizes.values())
         ],

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from crabwrap.condor.classads import evaluated, is_among, is_at, quoted
 from crabwrap.condor.notes import first_of, write_notes
-from crabwrap.core.causes import FROM_HOLD, NO_MACHINE, OUT_OF_PATIENCE, SET_ASIDE
+from crabwrap.core.causes import FROM_HOLD, NO_MACHINE, NO_MACHINE_S, OUT_OF_PATIENCE, SET_ASIDE
 from crabwrap.core.placement import Avoid
 from crabwrap.core.record import Record
 from crabwrap.core.units import megabytes, round_up
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 
 _SECONDS = {"seconds": 1, "minutes": 60, "hours": 3600}
 _AUTO_GRACE_S = 3600
-_UNMATCHED_S = 86400
 
 
 class Request(Record):
@@ -243,7 +242,7 @@ class Additions(Record):
             # A list of sites cannot lapse in the queue, so the job comes back for a whole one.
             yield OUT_OF_PATIENCE, "time() > MY.CrabwrapAvoidUntil"
         if self.is_unproven:
-            yield NO_MACHINE, f"time() > QDate + {_UNMATCHED_S}"
+            yield NO_MACHINE, f"time() > QDate + {NO_MACHINE_S}"
 
     def _evidence(self) -> Iterator[str]:
         site = self.policy.pool.site_attribute

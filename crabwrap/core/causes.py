@@ -35,6 +35,7 @@ FROM_HOLD = "crabwrap removed the job from hold"
 OUT_OF_PATIENCE = "crabwrap removed the job, which none of its remaining sites would run"
 SET_ASIDE = "crabwrap removed the idle job, whose kind is paused, to make room for other kinds"
 NO_MACHINE = "crabwrap removed the job, since no machine took its raised request in a day"
+NO_MACHINE_S = 86400
 # The reason of the condor_rm by which `resubmit` gets an idle job submitted again.
 FOR_NEW_REQUEST = "crabwrap removed the idle job, to change its request"
 

@@ -15,6 +15,13 @@ MANY_HOSTS = 32
 _MOST_ENDINGS = 3
 
 
+class PoolSeen(Record):
+    """What the DAG's own jobs have shown of the pool, for when the collector cannot say."""
+
+    is_large: bool = False
+    only_site: str | None = None  # where all of many jobs have run
+
+
 class Avoid(Record):
     hosts: Sequence[str] = ()
     sites: Sequence[str] = ()
@@ -41,7 +48,7 @@ def _ending(host: str) -> str:
 
 
 def to_avoid(
-    history: History, matches: Matches | None, barred: Container[str], is_large: bool = False
+    history: History, matches: Matches | None, barred: Container[str], seen: PoolSeen
 ) -> Avoid:
     """`barred` has hosts and sites. With no `matches`, only `pool.patience` bounds a mistake."""
     changes = history.changes
@@ -50,8 +57,9 @@ def to_avoid(
         failed_on = [charge.host for charge in history.charges]
         # It has gone back to a host that it avoided, so there may be no other.
         is_stuck = any(host in hosts and failed_on.count(host) > 1 for host in failed_on)
+        sites = [site for site in sites if site != seen.only_site]
         avoid = Avoid(hosts=[] if is_stuck else hosts, sites=sites)
-        return _by_ending(avoid, ()) if is_large else avoid
+        return _by_ending(avoid, ()) if seen.is_large else avoid
     usable = [
         machine
         for machine in matches.fitting(changes.memory_mb, changes.disk_mb)

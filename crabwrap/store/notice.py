@@ -8,6 +8,7 @@ from __future__ import annotations
 import json
 import os
 
+from crabwrap.core.placement import PoolSeen
 from crabwrap.core.record import Record
 from crabwrap.store.checked import Codec, DamagedError
 from crabwrap.store.files import remove, write_text
@@ -28,7 +29,7 @@ class Notice(Record):
     waits: Mapping[str, float] = {}  # see `learn.door.waits`
     paused: Sequence[str] = ()  # the kinds of which a success is news
     barred_names: Mapping[str, str] = {}  # by kind: its hosts and sites, one to a line
-    is_large: bool = False  # the pool
+    pool: PoolSeen = PoolSeen()
     released: Sequence[str] = ()  # the kinds that have a size from release 1.0
 
     def barred_for(self, work: str) -> set[str]:
@@ -38,7 +39,10 @@ class Notice(Record):
 
 def write_notice(folder: Folder, notice: Notice, macros: Mapping[str, str]) -> None:
     lines = "".join(f"{key} = {value}\n" for key, value in macros.items())
-    text, old = f"# {json.dumps(notice.to_json())}\n{lines}", _text_of(folder.learned_include)
+    text, old = (
+        f"# {json.dumps(notice, default=Record.to_json)}\n{lines}",
+        _text_of(folder.learned_include),
+    )
     if text != old:
         write_text(folder.learned_include, text, sync=lines != old.partition("\n")[2])
 
@@ -55,7 +59,7 @@ def read_notice(folder: Folder) -> Notice:
     with open(folder.learned_include, "rb") as file:
         line = file.readline()
     try:
-        return Codec(()).decode(Notice, json.loads(line[2:]) if line else {})
+        return Codec((PoolSeen,)).decode(Notice, json.loads(line[2:]) if line else {})
     except (ValueError, DamagedError):
         folder.set_aside(folder.learned_include)  # it would make every submit fail
         return read_notice(folder)

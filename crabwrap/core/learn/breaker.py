@@ -14,14 +14,14 @@ from __future__ import annotations
 
 from crabwrap.core.learn import quarantine
 from crabwrap.core.learn.knowledge import Outage, Pause, median
-from crabwrap.core.learn.observation import SAME_TIME_S, WINDOW
+from crabwrap.core.learn.observation import SAME_TIME_S, WINDOW, far_longer
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from crabwrap.core.learn.knowledge import Knowledge, Result
-    from crabwrap.core.learn.observation import Observation, Surroundings
+    from crabwrap.core.learn.knowledge import Kind, Knowledge, Result
+    from crabwrap.core.learn.observation import Observation, Peer, Surroundings
     from crabwrap.core.outcome import Facts
     from crabwrap.core.policy import Policy
 
@@ -116,8 +116,7 @@ def _trip(
     around: Surroundings,
 ) -> None:
     kind, lasted = knowledge.kind(seen.work), median([result.wall_s for result in streak])
-    well = [peer for peer in around.of_kind(seen.work) if peer.outlasts(lasted)]
-    if not (kind.successes or well or seen.is_passing):
+    if not _is_worth_waiting_for(kind, streak, around.of_kind(seen.work)):
         return
     old = knowledge.pauses.get(seen.work)
     good = max((r.began for r in kind.recent if not r.failed), default=0)
@@ -144,6 +143,13 @@ def _trip(
         quarantine.pardon(knowledge, seen.work, pause.began)
         kind.prospects = {}
     knowledge.pauses[seen.work] = pause
+
+
+def _is_worth_waiting_for(kind: Kind, streak: Sequence[Result], peers: Sequence[Peer]) -> bool:
+    """If it has worked, if a job has got far past every failure, or if the errors say so."""
+    longest = max(result.wall_s for result in streak)
+    has_worked = kind.successes or any(peer.outlasts(far_longer(longest)) for peer in peers)
+    return bool(has_worked) or 2 * sum(result.is_passing for result in streak) > len(streak)
 
 
 def _confine(
@@ -193,9 +199,11 @@ def set_aside_after(policy: Policy) -> float:
 
 def pause_ends(pause: Pause, policy: Policy) -> float:
     """At the latest."""
-    if pause.is_local:
-        return pause.next_trial
-    return pause.since + min(policy.breaker.patience, policy.limits.park)
+    return pause.next_trial if pause.is_local else pause.since + _patience(policy)
+
+
+def _patience(policy: Policy) -> float:
+    return min(policy.breaker.patience, policy.limits.park)
 
 
 def jobs_wait_until(pause: Pause, policy: Policy) -> float:
@@ -242,7 +250,7 @@ def expire(knowledge: Knowledge, policy: Policy, now: float) -> None:
                 continue
         if not policy.breaker.enabled or policy.breaker.action != "pause":
             resume(knowledge, work, now)
-        elif now >= pause_ends(pause, policy):
+        elif now >= pause.since + _patience(policy):
             # It was no outage after all, and would trip again at once.
             del knowledge.pauses[work]
             knowledge.given_up = [*knowledge.given_up, work][-MOST_PAUSES:]

@@ -11,10 +11,11 @@ from crabwrap.core.causes import OUT_OF
 from crabwrap.core.decide import decide
 from crabwrap.core.learn import breaker, hopeless, quarantine, sizing
 from crabwrap.core.learn.breaker import holds_all, jobs_wait_until, pause_ends, set_aside_after
-from crabwrap.core.learn.knowledge import Knowledge, Result
+from crabwrap.core.learn.knowledge import LEVELS, Knowledge, Result
 from crabwrap.core.learn.observation import ALONE, WINDOW, observe
 from crabwrap.core.learn.quarantine import MOST_BARRED, ban, lift
 from crabwrap.core.node import Attempt
+from crabwrap.core.placement import MANY_HOSTS, PoolSeen
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -32,9 +33,10 @@ if TYPE_CHECKING:
 
 __all__ = [
     "MOST_BARRED", "ban", "holds_all", "is_closed", "jobs_wait_until", "lift", "pause_ends",
-    "relearn", "resubmitted", "set_aside_after", "settle", "succeeded", "tidy", "turn", "waits",
-    "wants_peers",
+    "pool_seen", "relearn", "resubmitted", "set_aside_after", "settle", "succeeded", "tidy", "turn",
+    "waits", "wants_peers",
 ]  # fmt: skip
+_MANY_RUNS = 20
 
 
 def settle(
@@ -108,6 +110,7 @@ def _note_result(knowledge: Knowledge, policy: Policy, seen: Observation) -> Non
         began=seen.began,
         wall_s=seen.wall_s,
         is_repeat=bool(seen.alike),
+        is_passing=seen.is_passing,
     )
     kind.recent = [*kind.recent, result][-max(WINDOW, 2 * policy.breaker.sample) :]
 
@@ -223,6 +226,13 @@ def is_closed(
     if not pause or (is_trial and not pause.is_local):
         return False
     return pause.covers(host, site) and now < jobs_wait_until(pause, policy)
+
+
+def pool_seen(knowledge: Knowledge) -> PoolSeen:
+    hosts, sites = (knowledge.places[level] for level in LEVELS)
+    site = next(iter(sites)) if len(sites) == 1 else None
+    is_only = site and sites[site].runs >= _MANY_RUNS
+    return PoolSeen(is_large=len(hosts) > MANY_HOSTS, only_site=site if is_only else None)
 
 
 def relearn(policy: Policy, nodes: Iterable[Node], now: float) -> Knowledge:

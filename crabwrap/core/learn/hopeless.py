@@ -45,12 +45,14 @@ def note_decision(
     prospects, repeats = _count(knowledge, kind, seen, decision), len(seen.alike)
     if decision.action != "retry" or prospects.recovered:
         return None
-    is_early = not repeats and prospects.nodes <= policy.hopeless.nodes + 2
+    # A scout of a shortage is dear, since each of its retries asks for more.
+    is_shortage = seen.cause in OUT_OF
+    is_early = not repeats and prospects.nodes <= policy.hopeless.nodes + 2 * (not is_shortage)
     is_sampled = not repeats and prospects.nodes % _SAMPLED == 0
     if was_scout or is_early or (is_sampled and len(prospects.scouts) < _MOST_SCOUTS):
         prospects.scouts.append(seen.node)
-        # Only its first retry goes ahead, or a short fault would use up them all.
-        return "scout" if is_early and not seen.is_passing else None
+        # Any other retry keeps its place. Ahead, it could meet the same short fault again.
+        return "scout" if is_shortage and is_early else None
     is_owed = repeats < policy.hopeless.max_retries or decision.delay_s
     if is_owed or not _looks_hopeless(knowledge, policy, seen, prospects, around):
         return None

@@ -62,6 +62,7 @@ class Result(Record):
     began: float
     wall_s: float
     is_repeat: bool  # its node had failed like this before
+    is_passing: bool = False  # its error names a fault that tends to pass
 
 
 class Fit(Record):
