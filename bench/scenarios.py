@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import sys
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import astuple, dataclass
 from statistics import mean
@@ -51,6 +52,25 @@ class Comparison:
         return self.verdict.isupper()
 
 
+def _all_finish(found: Comparison) -> bool:
+    return found.wrapped.finished == found.nodes
+
+
+# What learning is for, with no RETRY.
+GAINS: dict[str, tuple[str, Callable[[Comparison], bool]]] = {
+    "a black hole": (
+        "all finish, on a fifth of plain's wasted runs",
+        lambda c: _all_finish(c) and c.wrapped.wasted_runs <= c.plain.wasted_runs / 5,
+    ),
+    "a broken layer": (
+        "at most half of plain's wasted core-hours",
+        lambda c: c.wrapped.wasted_hours <= c.plain.wasted_hours / 2,
+    ),
+    "an outage of three hours": ("all finish", _all_finish),
+    "an outage of three hours, from the start": ("all finish", _all_finish),
+}
+
+
 def compare(world: Scenario, setting: str, seeds: range, tuned: bool = False) -> Comparison:
     own, plain = SETTINGS[setting]
 
@@ -71,9 +91,9 @@ def named(name: str, setting: str, seeds: int = 5) -> Comparison:
 
 
 def random_one(number: int, setting: str) -> Comparison:
-    """One seed can be unlucky, so a shortfall counts only if it stays over twenty other seeds."""
+    """One seed can be unlucky, so a shortfall counts only if it stays over ten other seeds."""
     first = compare(drawn(number), setting, range(1))
-    return compare(drawn(number), setting, range(1, 21)) if first.falls_short else first
+    return compare(drawn(number), setting, range(1, 11)) if first.falls_short else first
 
 
 def row(name: object, found: Comparison) -> list[object]:
@@ -131,7 +151,12 @@ def main() -> None:
             sum(getattr(r.wrapped, field) for r in results) for field in ("wronged", "hosts")
         )
         print(f"Sound hosts ever quarantined: {wronged / hosts:.2%}\n")
-        short += sum(found.falls_short for found in results)
+        short += sum(found.falls_short for found in results) + (wronged >= hosts / 100)
+        for name, found in zip(names, results) if setting == "no RETRY" else ():
+            if name in GAINS:
+                wanted, holds = GAINS[name]
+                print(f"{'Kept' if holds(found) else 'LOST'}: with {name}, {wanted}")
+                short += not holds(found)
     sys.exit(f"{short} fell short." if short else 0)
 
 
