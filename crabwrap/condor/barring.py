@@ -65,7 +65,9 @@ def macros_of(knowledge: Knowledge, policy: Policy) -> dict[str, str]:
 
 
 def _is_kind(works: Iterable[str]) -> str:
-    return f'member(MY.CrabwrapWork ?: "", {{{", ".join(map(quoted, works))}}})'
+    """No `?:` here: the negotiator puts in the job's own values first, and then gets that wrong."""
+    tests = (f"MY.CrabwrapWork =?= {quoted(work) if work else 'undefined'}" for work in works)
+    return f"({' || '.join(tests)})"
 
 
 def _barring(attribute: str, bars: Mapping[str, Bar], is_packed: bool) -> Iterator[str]:
