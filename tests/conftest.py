@@ -1,9 +1,10 @@
 import os
 import sys
+from contextlib import ExitStack
 
 import pytest
 from hypothesis import HealthCheck, settings
-from pool.harness import Project
+from pool.harness import Project, another_pool
 
 settings.register_profile(
     "seeded",
@@ -29,3 +30,10 @@ def project(tmp_path, request):
     yield made
     if request.node.get_closest_marker("pool"):
         made.remove_jobs()
+
+
+@pytest.fixture
+def own_pool(project):
+    """Call it with lines of configuration, to move the project to a pool of its own."""
+    with ExitStack() as stack:
+        yield lambda config: stack.enter_context(another_pool(project, config))

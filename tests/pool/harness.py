@@ -5,10 +5,12 @@ import os
 import subprocess
 import textwrap
 import time
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 PATIENCE_S = 300  # the pool's tests run side by side, on few cores
+_POOL = Path(__file__).parents[2] / "scripts/pool"
 
 # Before its body, a job notes its two ads, and sets NODE, N (its run, from 1), HOST, SITE, MEMORY.
 _PREAMBLE = """#!/bin/bash
@@ -121,6 +123,22 @@ class Project:
     def node(self, name, dag="my.dag"):
         return next(node for node in self.status(dag)["nodes"] if node["name"] == name)
 
+    def screen(self):
+        """What `status` shows, with its white space evened out."""
+        return " ".join(self.crabwrap("status", "my.dag").stdout.split())
+
+    def hosts(self, *options):
+        found = json.loads(self.crabwrap("hosts", "my.dag", "--json", *options).stdout)
+        return {host["name"]: host["state"] for host in found["hosts"]}
+
+    def learned(self):
+        """The summary of what the DAG has learned. Cheaper than `status` to wait on."""
+        path = self.path / "my.dag.crabwrap/learned.json"
+        return json.loads(path.read_text()) if path.exists() else {}
+
+    def are(self, state, *nodes):
+        return all(self.state(node).get("state") == state for node in nodes)
+
     def state(self, node, dag="my.dag"):
         """The node's state file, or nothing. Cheaper than `status` to wait on."""
         path = self.path / f"{dag}.crabwrap/nodes/{node}.json"
@@ -165,3 +183,22 @@ class Project:
             f'substr(Iwd, 0, {len(str(self.path)) + 1}) == "{self.path}/" || Iwd == "{self.path}"',
             code=None,
         )
+
+
+@contextmanager
+def another_pool(project, config):
+    """For hosts or a schedd that differ from the shared pool's. It takes a few seconds to start."""
+    shared, folder = dict(project.env), project.path / "pool"
+    slots = (
+        "START = DynamicSlot =!= true || Memory < RequestMemory + 128"  # see scripts/environment
+    )
+    # It ends by itself, should the test be killed.
+    ends = f"MASTER.DAEMON_SHUTDOWN_FAST = time() > {int(time.time()) + 4 * PATIENCE_S}"
+    project.write("pool/config.d/test", "\n".join([slots, ends, textwrap.dedent(config), ""]))
+    try:
+        project.run(_POOL, "start", folder)
+        project.env["CONDOR_CONFIG"] = str(folder / "condor_config")
+        yield
+    finally:
+        project.env = shared
+        project.run(_POOL, "stop", folder)
