@@ -68,6 +68,7 @@ class Offline:
         self.state, self.log = self.path / "my.dag.crabwrap", self.path / "my.crab.dag.nodes.log"
         self.wrap(policy)
         self.cluster = 0
+        self.stand_ins = ""  # a folder of programs that stand in for HTCondor's
         self.new_dagman()
 
     def wrap(self, policy=None):
@@ -93,7 +94,7 @@ class Offline:
         here, before = os.getcwd(), dict(os.environ)
         os.chdir(self.path)
         # No condor_* program may reach a schedd, where the made-up job ids are someone's.
-        os.environ.update(self.env, PATH="")
+        os.environ.update(self.env, PATH=self.stand_ins)
         try:
             yield
         finally:

@@ -1,3 +1,6 @@
+import re
+import time
+
 import htcondor2
 from hypothesis import given
 from hypothesis import strategies as st
@@ -53,6 +56,51 @@ def test_a_job_is_found_across_blocks_wherever_they_are_cut(tmp_path):
         )
         (job,) = events.find_node(str(tmp_path / "log"), "A")
         assert (job.node, job.host, job.exit_code) == ("A", "wn-a", 3)
+
+
+def judged(cluster):
+    return event(
+        16, cluster, "POST Script terminated.", "\t(1) Normal termination (return value 0)"
+    )
+
+
+def lives(clusters):
+    return "".join(submitted(n, "x") + started(n) + exited(n, 0) + judged(n) for n in clusters)
+
+
+def unjudged(tmp_path, log):
+    (tmp_path / "log").write_text(log)
+    jobs, since = events.unjudged_jobs(str(tmp_path / "log"))
+    return {job.cluster: job for job in jobs if job.started}, since
+
+
+def test_the_unjudged_jobs_of_a_short_log_are_all_of_them(tmp_path):
+    jobs, since = unjudged(tmp_path, submitted(5, "Idle") + LOG + lives([9]) + started(10))
+    assert {n: job.status for n, job in jobs.items()} == {7: "ended", 8: "removed", 10: "running"}
+    assert (jobs[7].exit_code, jobs[8].host, since) == (84, "wn-b", 0)
+
+
+def test_a_long_log_gives_the_jobs_that_started_lately_and_says_since_when(tmp_path):
+    def on(day, text):
+        return re.sub(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d", f"2026-01-0{day} 12:00:00", text)
+
+    log = on(1, submitted(1, "Far", "t", "far") + submitted(2, "Old") + started(2))
+    log += on(1, lives(range(100, 8000)) + submitted(3, "Near", "t", "near"))
+    log += on(2, lives(range(8000, 10_000)))
+    log += on(3, started(1, "wn-x") + started(3) + exited(3, 1) + lives(range(10_000, 10_100)))
+    jobs, since = unjudged(tmp_path, log)
+    assert jobs.keys() == {1, 3}
+    assert (jobs[1].host, jobs[1].status, jobs[1].notes) == ("wn-x", "running", {})
+    assert (jobs[3].exit_code, jobs[3].notes["work"]) == (1, "near")
+    assert since == time.mktime((2026, 1, 2, 12, 0, 0, 0, 0, -1))
+
+
+def test_few_events_are_parsed_however_many_jobs_run(tmp_path):
+    clusters = range(100, 20_100)
+    log = "".join(submitted(n, "x") for n in clusters) + "".join(map(started, clusters))
+    jobs, since = unjudged(tmp_path, log)
+    assert 500 <= len(jobs) <= 3000 and since
+    assert sorted(jobs) == list(clusters[-len(jobs) :])
 
 
 @given(
