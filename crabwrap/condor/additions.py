@@ -267,7 +267,7 @@ def _is_avoided(avoid: Avoid, site_attribute: str) -> str:
     named = is_at(avoid.hosts, avoid.sites, site_attribute)
     if not avoid.endings:
         return named
-    pattern = quoted(f"^[^.]*[{avoid.endings}][^.0-9]*([.]|$)")
+    pattern = quoted(f"^[^.]*[{avoid.endings}][^.0-9]*(?![^.])")
     return f'regexp({pattern}, TARGET.Machine ?: "") || {named}'
 
 

@@ -103,7 +103,7 @@ def _pattern(names: Sequence[str]) -> str:
 
 
 def _escaped(text: str) -> str:
-    """A backslash takes four bytes in a submit file, so an ordinary name gets none."""
+    """An ordinary name gets no backslash, which ClassAds' two syntaxes read differently."""
     if text.replace(".", "").replace("-", "").isalnum():
         return text.replace(".", "[.]")
     return re.escape(text)

@@ -8,10 +8,18 @@ if TYPE_CHECKING:
 
 
 def quoted(text: str) -> str:
-    """classad2.quote would leave `$(...)` for the submit file to expand."""
-    data = text.encode("utf-8", "replace").replace(b"\0", b"")
-    plain = (chr(b) if 32 <= b < 127 and b not in b'"\\$' else f"\\{b:03o}" for b in data)
-    return f'"{"".join(plain)}"'
+    """An expression for this text, in the old syntax that submit files and the tools are read in.
+
+    There a backslash stands for itself, unless a quote follows. So a control character cannot be
+    said at all. classad2.quote writes the new syntax, and leaves `$(...)` for the submit to expand.
+    """
+    shown = text if text.isprintable() else "".join(c if c.isprintable() else "?" for c in text)
+    if shown.endswith("\\"):
+        return f"substr({quoted(shown + ' ')}, 0, -1)"
+    escaped = shown.replace('"', '\\"')
+    if "$" in escaped[:-1]:
+        return 'strcat("{}")'.format(escaped.replace("$", '$", "'))
+    return f'"{escaped}"'
 
 
 def is_among(attribute: str, names: Iterable[str]) -> str:

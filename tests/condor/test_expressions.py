@@ -23,7 +23,7 @@ NOW, HOUR, DAY = 1_800_000_000, 3600, 86400
 WORKS = ["0a0a0a0a", "12345678", ""]  # a node that was wired by hand may have no kind
 ODD = [
     "wn1", "wn10", "wn1.org", "wn1xorg", "wn1.org.uk", "xwn1.org", "1", "10.0.0.1", "a.b", "a-b",
-    "a_b", "a|b", "a,b", "a b", ".*", "wn[12]", "(", "a\\", 'a"b', "$(JOB)", "$$(Name)",
+    "a_b", "a|b", "a,b", "a b", ".*", "wn[12]", "(", "a\\", 'a"b', 'a\\"', "$(JOB)", "$$(Name)",
     "$ENV(HOME)", "#1", "nœud7.fr", "-", "wn.", "^a$",
 ]  # fmt: skip
 # HTCondor ignores the letter case of a name, and no pool has two that differ only by it.
@@ -45,7 +45,9 @@ class Queued:
         keys.update(Requirements="requirements", PeriodicRemove="periodic_remove")
         self.ad = classad2.ClassAd({"JobStatus": 1, "NumJobStarts": 0, "QDate": NOW})
         for name, key in keys.items():
-            self.ad[name] = classad2.ExprTree(re.sub(r"\btime\(\)", "MY.Now", submit.expand(key)))
+            line = f"{name} = " + re.sub(r"\btime\(\)", "MY.Now", submit.expand(key))
+            # As condor_submit and condor_qedit read it. ExprTree would read other escapes.
+            self.ad[name] = classad2.parseOne(line, classad2.Parser.Old).lookup(name)
 
     def is_kept_off(self, host, site, now):
         self.ad["Now"] = now

@@ -256,13 +256,17 @@ def test_a_long_list_of_bans_reaches_idle_jobs_and_new_ones(project):
     project.dag('JOB n0 a.sub\nVARS n0 ready="0"\nJOB n1 a.sub\nPARENT n0 CHILD n1')
     project.start()
     project.until(lambda: queued(project, "n0", "JobStatus") == "1")
-    names = ["wn-a.localhost", "wn-c.localhost", *(f"wn{i}.example.org" for i in range(20))]
+    odd = ["$(JOB).org", 'a"b.org', "a.org\\", "nœud.fr", "wn-c.localhos", "n-c.localhost"]
+    names = ["wn-a.localhost", "wn-c.localhost", *odd, *(f"wn{i}.example.org" for i in range(20))]
     project.hosts(*(f"--ban={name}" for name in names))
-    project.hosts("--ban", "wn-b.localhost", "--clear", "wn-c.localhost")  # pushed as changes
+    project.hosts("--ban", "wn-b.localhost")  # pushed as a change
     ad = project.run("condor_q", "-constraint", job_of(project, "n0"), "-long").stdout
     assert "regexp(" in ad.partition("CrabwrapBarred")[2]
 
     edit(project, "n0", "Ready", "1")
+    time.sleep(8)  # several negotiation cycles
+    assert not project.runs()
+    project.hosts("--clear", "wn-c.localhost")
     assert project.finish() == 0
     assert [ran.host for ran in project.runs()] == ["wn-c.localhost"] * 2
 

@@ -55,7 +55,9 @@ def test_a_job_that_names_its_only_host_is_retried_there(project):
 
 
 def test_avoiding_lapses_after_the_pools_patience(project):
-    project.job("a", '[ "$N" = 2 ]', 'requirements = GLIDEIN_CMSSite == "SiteC"')
+    # These need the job itself, so the collector cannot say that there is no other host.
+    only = 'requirements = GLIDEIN_CMSSite == "SiteC" && NumJobStarts >= 0'
+    project.job("a", '[ "$N" = 2 ]', only)
     project.dag("JOB A a.sub")
     project.submit("--set", "pool.patience=8s")
     first, second = project.runs("A")

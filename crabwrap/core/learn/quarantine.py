@@ -199,6 +199,8 @@ def _elsewhere(
 
 
 def _has_other_host(knowledge: Knowledge, seen: Observation, around: Surroundings) -> bool:
+    if around.has_asked and not around.matches:
+        return True
     machines = around.matches.machines if around.matches else ()
     others: list[Machine | Peer | Result] = [*machines, *around.peers]
     others += knowledge.kind(seen.work).recent
