@@ -1,8 +1,12 @@
 """What the DAG has learned, as the macros that each submit file includes. additions.py uses them.
 
 Every bar and pause carries its own end, so that it lapses though no hook may run. Each job has a
-copy of all this, and the schedd logs each change of it for each job. So a long list of hosts is
-packed, and is spread over a few attributes of which a change touches one.
+copy of all this, and the schedd parses and logs each change of it for each job. So a long list of
+hosts is a table in plain strings, spread over a few attributes of which a change touches one:
+
+    ;.cern.ch|* b9p1=9e9 b9p2=29970012|,5d41402a, b9p3=29970060;.fnal.gov|* cmswn7=29970015
+
+That is by domain, then by the kinds that are kept out, and each host has its end in minutes.
 """
 
 from __future__ import annotations
@@ -16,15 +20,18 @@ from crabwrap.core.units import round_up
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator, Mapping, Sequence
+    from collections.abc import Iterable, Iterator, Mapping
 
     from crabwrap.core.learn.knowledge import Bar, Knowledge
     from crabwrap.core.policy import Policy
 
 BARRED, ASIDE, TOLD = "MY.CrabwrapBarred", "MY.CrabwrapAside", "MY.CrabwrapTold"
+# Not `?:`. The negotiator of 23.9 puts in the job's own values first, and then makes that an error.
+_WORK = 'ifThenElse(isUndefined(MY.CrabwrapWork), "", MY.CrabwrapWork)'
 _FEW = 8  # bars of one level, which are written out plainly and end to the second
 _PARTS = 16
-_STEP_S = 600  # with more, ends are rounded up so that hosts can share one
+_NEVER = "9e9"  # a ban's end
+_ODD = "[^A-Za-z0-9._-]+"  # in a name; such a stretch is `_` in the table
 
 
 def macros_of(knowledge: Knowledge, policy: Policy) -> dict[str, str]:
@@ -36,15 +43,12 @@ def macros_of(knowledge: Knowledge, policy: Policy) -> dict[str, str]:
         (site, knowledge.barred["site"]),
     ):
         if len(bars) <= _FEW:
-            clauses += _barring(attribute, bars, is_packed=False)
+            clauses += _barring(attribute, bars)
             continue
-        parts: dict[int, dict[str, Bar]] = {}
-        for name, bar in bars.items():
-            parts.setdefault(int(digest(name), 16) % _PARTS, {})[name] = bar
-        for number, part in sorted(parts.items()):
-            key = f"{BARRED}{'' if attribute == 'Machine' else 'Site'}{number}"
-            macros[key] = " || ".join(_barring(attribute, part, is_packed=True))
-            clauses.append(key)
+        stem = BARRED if attribute == "Machine" else f"{BARRED}Site"
+        parts = {f"{stem}{number}": f'"{text}"' for number, text in _table(bars)}
+        macros.update(parts)
+        clauses.append(_looked_up(attribute, parts))
     aside = []
     for work, pause in knowledge.pauses.items():
         end = round_up(door.jobs_wait_until(pause, policy))
@@ -65,45 +69,55 @@ def macros_of(knowledge: Knowledge, policy: Policy) -> dict[str, str]:
 
 
 def _is_kind(works: Iterable[str]) -> str:
-    """No `?:` here: the negotiator puts in the job's own values first, and then gets that wrong."""
-    tests = (f"MY.CrabwrapWork =?= {quoted(work) if work else 'undefined'}" for work in works)
-    return f"({' || '.join(tests)})"
+    return f"member({_WORK}, {{{', '.join(map(quoted, works))}}})"
 
 
-def _barring(attribute: str, bars: Mapping[str, Bar], is_packed: bool) -> Iterator[str]:
+def _barring(attribute: str, bars: Mapping[str, Bar]) -> Iterator[str]:
     groups: dict[tuple[int, tuple[str, ...]], list[str]] = {}
     for name, bar in bars.items():
-        end = round_up(bar.until or 0)
-        if is_packed and end:
-            step = _STEP_S * max(round_up((end - bar.since) / 2 / _STEP_S), 1)
-            end = round_up(end / step) * step
-        groups.setdefault((end, tuple(bar.works)), []).append(name)
+        groups.setdefault((round_up(bar.until or 0), tuple(bar.works)), []).append(name)
     for (end, works), names in sorted(groups.items()):
         tests = [f"time() < {end}"] if end else []
         tests += [_is_kind(works)] if works else []
-        if is_packed:
-            tests.append(f'regexp({quoted(_pattern(names))}, TARGET.{attribute} ?: "", "i")')
-        else:
-            tests.append(is_at((), names, attribute))
-        yield f"({' && '.join(tests)})"
+        yield f"({' && '.join([*tests, is_at((), names, attribute)])})"
 
 
-def _pattern(names: Sequence[str]) -> str:
-    """Says a stem and a domain once: wn(?:1|27)[.]example[.]org."""
-    families: dict[tuple[str, str], list[str]] = {}
-    for name in sorted(names):
+def _table(bars: Mapping[str, Bar]) -> Iterator[tuple[int, str]]:
+    """Its parts, with their numbers. A hook builds this for each failure, so it has to be quick."""
+    from zlib import crc32
+
+    plain = re.compile(_ODD).sub
+    parts: dict[int, dict[str, dict[str, str]]] = {}
+    for name in sorted(bars):
+        bar, name = bars[name], plain("_", name)
         short, dot, domain = name.partition(".")
-        middle = short.lstrip("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ-_")
-        families.setdefault((short.removesuffix(middle), dot + domain), []).append(middle)
-    choices = (
-        f"{_escaped(stem)}(?:{'|'.join(map(_escaped, middles))}){_escaped(domain)}"
-        for (stem, domain), middles in families.items()
+        works = f",{','.join([plain('_', work) for work in bar.works])}," if bar.works else "*"
+        end = int(-(-bar.until // 60)) if bar.until else _NEVER
+        groups = parts.setdefault(crc32(name.encode()) % _PARTS, {}).setdefault(dot + domain, {})
+        groups[works] = f"{groups.get(works, '')} {short}={end}"
+    for number, part in sorted(parts.items()):
+        sections = (
+            f";{domain}{''.join([f'|{works}{hosts}' for works, hosts in groups.items()])}"
+            for domain, groups in part.items()
+        )
+        yield number, "".join(sections)
+
+
+def _looked_up(attribute: str, parts: Iterable[str]) -> str:
+    """Cuts off the table's text up to the end that is this machine's and this job's kind's.
+
+    If there is none, nothing is cut, and the number at the front is 0. The regex has no backslash,
+    which ClassAds' two syntaxes read differently.
+    """
+
+    def plain(value: str) -> str:
+        return f'replaceAll("[.]", replaceAll("{_ODD}", {value}, "_"), "[.]")'
+
+    name = plain(f'TARGET.{attribute} ?: ""')
+    domain, short = f'replace("^[^[]*", {name}, "")', f'replace("[[].*", {name}, "")'
+    before = (
+        f'strcat("^(?:;[^;]*+)*?;", {domain}, "(?=[|])[^;]*[|](?:[*]|[^ ]*,", {plain(_WORK)},'
+        f' ",[^ ]*)[^;|]* ", {short}, "=")'
     )
-    return f"^(?:{'|'.join(choices)})$"
-
-
-def _escaped(text: str) -> str:
-    """An ordinary name gets no backslash, which ClassAds' two syntaxes read differently."""
-    if text.replace(".", "").replace("-", "").isalnum():
-        return text.replace(".", "[.]")
-    return re.escape(text)
+    rest = f'replace({before}, strcat({", ".join(parts)}), "", "i")'
+    return f'(time() < 60 * real(strcat("0", {rest})))'
