@@ -24,6 +24,10 @@ def measure(
         return time.perf_counter() - began, int(peak.read().split()[-1]) / 1024, code
 
 
+def said(*argv: str, cwd: Path | None = None) -> str:
+    return subprocess.run(argv, cwd=cwd, check=True, capture_output=True, text=True).stdout
+
+
 def inside_a_pool(module: str, dagman: str = "23") -> None:
     """Unless this already runs in a private pool, start one, run it again there, and exit."""
     if "CRABWRAP_POOL" in os.environ:
