@@ -56,7 +56,7 @@ def bar(luck: random.Random, works: Sequence[str], now: float) -> Bar:
     It has 15 minutes more to go, so that none ends while a benchmark runs.
     """
     lasts = 600 * 2 ** luck.randrange(8)
-    since = now - luck.uniform(0, lasts)
+    since = int(now) - luck.randrange(lasts)  # the event log's times are whole
     kept_out = sorted(set(luck.choices(works, k=luck.choice([0, 1, 1, 1, 2]))))
     return Bar(why=WHY, since=since, until=since + lasts + 900, works=kept_out)
 

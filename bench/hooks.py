@@ -1,21 +1,30 @@
-"""Times each hook beside a bare interpreter, interleaved, in a small DAG and a large one."""
+"""Times each hook beside a bare interpreter, interleaved, in a small DAG and in large ones."""
 
 from __future__ import annotations
 
 import argparse
 import compileall
 import os
+import random
+import resource
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from bench import _full
 from bench._common import ROOT, inside_a_pool, measure, table
 from bench.scale import finish_nodes
-from tests.offline import NOTE, Offline, exited, started, submitted
+from crabwrap.attempt.learning import changing
+from crabwrap.core.learn.knowledge import MOST_PLACES
+from crabwrap.core.learn.observation import Observation
+from crabwrap.loading.cache import policy_in_force
+from crabwrap.store.folder import Folder
+from crabwrap.store.journal import MOST_BYTES, add_success
+from tests.offline import NOTE, Offline, event, exited, started, submitted
 
 POLICY = """version = 1
 extends = "default"
@@ -26,98 +35,196 @@ delay = "5h"
 """
 TARGET = 4  # interpreter starts
 MOST_MB = 20
+BARE = "bare interpreter"
 MAY_BE_LARGER = (
     "PRE after a failure",
     "POST after a failure",
     "POST, a failure that waits",
     "POST, a distant failure",
 )
-NODES_A_TURN = 4
+# These do work for the whole DAG, or run a condor_* program. They are shown, and have no target.
+FOLDS, READS_PEERS, ASKS, PUSHES = RARER = (
+    "POST that folds in the journal",
+    "POST that reads its peers",
+    "PRE that asks the collector",
+    "POST that ends a quarantine, and pushes",
+)
+NODES_A_TURN = 7
+RUNNING = 200  # jobs whose start is near the end of the log
+WARM_UP = 3  # turns, which fill the caches and give the peak
 Step = tuple[str, list[str], int]
 
 
-def build(folder: Path, nodes: int, turns: int) -> tuple[Offline, dict[str, int]]:
+class Dag(Offline):
     """All but the first nodes have run: they have their files, and their events in the log.
 
-    It also returns the clusters of the distant jobs, two for each turn. They were submitted at the
-    start of the log, began in its middle, and still run.
+    Each turn has two distant jobs. They were submitted at the start of the log, began in its
+    middle, and still run.
     """
-    spare = NODES_A_TURN * turns
-    nodes = max(nodes, spare + 2)
-    folder.mkdir()
-    (folder / "policy.toml").write_text(POLICY)
-    (folder / "a.err").write_text("")
-    lines = "".join(f'JOB n{i} a.sub\nVARS n{i} item="{i}"\n' for i in range(nodes))
-    submit = "executable = a\narguments = $(item)\nrequest_memory = 128\nerror = a.err\nqueue\n"
-    dag = Offline(folder, lines, str(folder / "policy.toml"), submit)
-    distant = {f"n{i}": submit_job(dag, f"n{i}") for i in range(spare) if i % NODES_A_TURN >= 2}
-    middle = (spare + nodes) // 2
-    finish_nodes(dag, [f"n{i}" for i in range(spare, middle)])
-    dag.append("".join(started(cluster, f"far-{cluster}") for cluster in distant.values()))
-    finish_nodes(dag, [f"n{i}" for i in range(middle, nodes)])
-    return dag, distant
+
+    def __init__(self, path: Path, nodes: int, turns: int, is_full: bool) -> None:
+        spare = NODES_A_TURN * turns
+        nodes = max(nodes, spare + 2)
+        path.mkdir()
+        (path / "policy.toml").write_text(POLICY)
+        (path / "a.err").write_text("")
+        lines = "".join(f'JOB n{i} a.sub\nVARS n{i} item="{i}"\n' for i in range(nodes))
+        submit = "executable = a\narguments = $(item)\nrequest_memory = 128\nerror = a.err\nqueue\n"
+        super().__init__(path, lines, str(path / "policy.toml"), submit)
+        self.distant = {
+            f"n{i}": self.submit_job(f"n{i}") for i in range(spare) if i % NODES_A_TURN < 2
+        }
+        middle = (spare + nodes) // 2
+        finish_nodes(self, [f"n{i}" for i in range(spare, middle)])
+        self.append("".join(started(job, f"far-{job}") for job in self.distant.values()))
+        finish_nodes(self, [f"n{i}" for i in range(middle, nodes)])
+
+        self.folder, self.luck = Folder(self.state), random.Random(0)
+        self.policy, _ = policy_in_force(self.folder)
+        self.works = [NOTE.findall(self.submit_text("n0"))[0][1]]
+        self.hosts = [f"wn-{n}" for n in range(20)]
+        if is_full:
+            self.works = _full.kinds(self.works)
+            with changing(self.folder, self.policy) as known:
+                _full.fill(known, self.works, time.time())
+            every = map(_full.host_name, range(MOST_PLACES))
+            self.hosts = [host for host in every if not known.bar_on(host, None)]
+        self.keep_busy(min(RUNNING, nodes // 10))
+
+    def submit_job(self, node: str) -> int:
+        assert self.pre(node) == 0
+        self.cluster += 1
+        self.append(submitted(self.cluster, node, *NOTE.findall(self.submit_text(node))[0]))
+        return self.cluster
+
+    def keep_busy(self, running: int) -> None:
+        """Ends the log as a real one ends: some jobs run, and POST has had the rest."""
+        for n in range(4 * running):
+            job = self.cluster = self.cluster + 1
+            self.append(submitted(job, f"busy{n}", "0", self.works[0]) + started(job, self.host()))
+            if n % 4:
+                ended = "\t(1) Normal termination (return value 0)"
+                self.append(exited(job, 0) + event(16, job, "POST Script terminated.", ended))
+
+    def host(self) -> str:
+        return self.luck.choice(self.hosts)
+
+    def fill_journal(self, share: float) -> None:
+        """With other nodes' successes, of any kind and on any host."""
+        path = Path(self.folder.journal_file)
+        while not path.exists() or path.stat().st_size < share * MOST_BYTES:
+            seen = Observation(
+                node="another",
+                time=int(time.time()),
+                wall_s=600,
+                host=self.host(),
+                site=_full.site_name(self.luck.randrange(MOST_PLACES)),
+                work=self.luck.choice(self.works),
+                name="a",
+                requests={"memory": 256, "disk": 10},
+                uses={"memory": 200, "disk": 0.03},
+                earlier=[],
+                reruns=[],
+            )
+            add_success(self.folder, seen)
+
+    def ending(self, node: str, code: int, error: str = "a line of the log") -> list[str]:
+        """POST's arguments. A failure finds the journal half full, as it does on average."""
+        (self.path / "a.err").write_text(f"{error}\n" * 1000)
+        if code:
+            self.fill_journal(0.5)
+        if node in self.distant:
+            self.append(exited(self.distant[node], code))
+        job = self.distant.get(node) or self.run_job(code, node, self.host())
+        return self.argv("post", node, job, code)
+
+    def end_a_quarantine(self) -> None:
+        """Bars a host until a moment ago. The next hook to look has to tell the queue."""
+        with changing(self.folder, self.policy) as known:
+            bar = known.barred["host"][self.host()] = _full.bar(self.luck, self.works, time.time())
+            bar.until = time.time() - 2
 
 
-def submit_job(dag: Offline, node: str) -> int:
-    assert dag.pre(node) == 0
-    dag.cluster += 1
-    dag.append(submitted(dag.cluster, node, *NOTE.findall(dag.submit_text(node))[0]))
-    return dag.cluster
-
-
-def steps(dag: Offline, distant: dict[str, int], turn: int) -> Iterator[Step]:
+def steps(dag: Dag, turn: int) -> Iterator[Step]:
     """Each with the exit code that it must give."""
-    node, waiter, good, bad = (f"n{NODES_A_TURN * turn + i}" for i in range(NODES_A_TURN))
-    host = f"wn-{turn % 20}"
-    yield "bare interpreter", [sys.executable, "-c", "pass"], 0
+    good, bad, node, waiter, *rare = (f"n{NODES_A_TURN * turn + i}" for i in range(NODES_A_TURN))
+    yield BARE, [sys.executable, "-c", "pass"], 0
     yield "PRE, first attempt", dag.argv("pre", node), 0
-    (dag.path / "a.err").write_text("a line of the log\n" * 1000)
-    yield "POST after a failure", dag.argv("post", node, dag.run_job(1, node, host), 1), 1
+    yield "POST after a failure", dag.ending(node, 1), 1
     yield "PRE after a failure", dag.argv("pre", node), 0
-    yield "POST after a success", dag.argv("post", node, dag.run_job(0, node, "wn-0"), 0), 0
+    yield "POST after a success", dag.ending(node, 0), 0
     assert dag.pre(waiter) == 0
-    yield "POST, a failure that waits", dag.argv("post", waiter, dag.run_job(9, waiter, host), 9), 1
+    yield "POST, a failure that waits", dag.ending(waiter, 9), 1
     yield "PRE, a deferral", dag.argv("pre", waiter), 4
-    for name, far, code in (("success", good, 0), ("failure", bad, 1)):
-        dag.append(exited(distant[far], code))
-        yield f"POST, a distant {name}", dag.argv("post", far, distant[far], code), code
+    yield "POST, a distant success", dag.ending(good, 0), 0
+    yield "POST, a distant failure", dag.ending(bad, 1), 1
+
+    assert not any(map(dag.pre, rare))
+    folder, reader, pusher = rare
+    dag.fill_journal(1)
+    yield FOLDS, dag.ending(folder, 0), 0
+    yield READS_PEERS, dag.ending(reader, 1, "connection reset by peer"), 1
+    for answer in dag.state.glob("pool-*.json"):
+        answer.unlink()
+    yield ASKS, dag.argv("pre", reader), 0
+    dag.end_a_quarantine()
+    yield PUSHES, dag.ending(pusher, 1), 1
+
+
+def cpu_time() -> float:
+    """Of the children that have ended, and of theirs."""
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+
+def timed(dags: dict[str, Dag], turns: int, clock: Callable[[], float]) -> tuple[dict, dict]:
+    """Each step's median seconds in each DAG, and its peak MB."""
+    times: dict[str, dict[str, list[float]]] = {}
+    peaks: dict[str, float] = {}
+    for turn in range(turns):
+        for label, dag in dags.items():
+            env = {**os.environ, **dag.env}
+            for name, argv, expected in steps(dag, turn):
+                if turn < WARM_UP:
+                    _, peak, code = measure(argv, dag.path, env)
+                    peaks[name] = max(peaks.get(name, 0), peak)
+                else:
+                    began = clock()
+                    code = subprocess.run(argv, cwd=dag.path, env=env).returncode
+                    times.setdefault(name, {}).setdefault(label, []).append(clock() - began)
+                assert code == expected, f"{name} gave {code}"
+    for dag in dags.values():  # a hook that skipped its learning, or set the store aside, says so
+        assert not os.path.exists(dag.folder.hooks_log), Path(dag.folder.hooks_log).read_text()
+    medians = {
+        name: {label: statistics.median(each) for label, each in by_dag.items()}
+        for name, by_dag in times.items()
+    }
+    return medians, peaks
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--turns", type=int, default=25)
     parser.add_argument("--nodes", type=int, nargs="+", default=[200, 100_000])
+    parser.add_argument("--cpu", action="store_true", help="CPU time, for a busy machine")
     options = parser.parse_args()
     inside_a_pool("bench.hooks")  # so that any question to the collector is paid for
     compileall.compile_dir(ROOT / "crabwrap", quiet=1)  # as an install does
-    times: dict[str, dict[int, list[float]]] = {}
-    peaks: dict[str, float] = {}
+    turns, sizes = options.turns + WARM_UP, {f"{n:,} nodes": (n, False) for n in options.nodes}
+    sizes[f"{max(options.nodes):,} nodes, a full store"] = (max(options.nodes), True)
     with tempfile.TemporaryDirectory() as temporary:
-        dags = {n: build(Path(temporary, str(n)), n, options.turns + 3) for n in options.nodes}
-        for turn in range(options.turns + 3):
-            for nodes, (dag, distant) in dags.items():
-                env = {**os.environ, **dag.env}
-                for name, argv, expected in steps(dag, distant, turn):
-                    if turn < 3:  # these warm the caches, and give the peak
-                        _, peak, code = measure(argv, dag.path, env)
-                        peaks[name] = max(peaks.get(name, 0), peak)
-                    else:
-                        began = time.perf_counter()
-                        code = subprocess.run(argv, cwd=dag.path, env=env).returncode
-                        times.setdefault(name, {}).setdefault(nodes, []).append(
-                            time.perf_counter() - began
-                        )
-                    assert code == expected, f"{name} gave {code}"
+        dags = {
+            label: Dag(Path(temporary, str(n)), nodes, turns, is_full)
+            for n, (label, (nodes, is_full)) in enumerate(sizes.items())
+        }
+        medians, peaks = timed(dags, turns, cpu_time if options.cpu else time.perf_counter)
     rows, missed = [], False
-    for name, by_size in times.items():
-        row = [name]
-        for nodes, seconds in by_size.items():
-            middle = statistics.median(seconds)
-            ratio = middle / statistics.median(times["bare interpreter"][nodes])
-            row.append(f"{middle * 1000:.1f} ms, {ratio:.1f}x")
-            missed |= ratio > TARGET or (name not in MAY_BE_LARGER and peaks[name] >= MOST_MB)
-        rows.append([*row, f"{peaks[name]:.1f}", f"{TARGET}x"])
-    table(["Median", *(f"{n:,} nodes" for n in options.nodes), "Peak MB", "Target"], rows)
+    for name, by_dag in medians.items():
+        ratios = [seconds / medians[BARE][label] for label, seconds in by_dag.items()]
+        cells = [f"{s * 1000:.1f} ms, {ratio:.1f}x" for s, ratio in zip(by_dag.values(), ratios)]
+        rows.append([name, *cells, f"{peaks[name]:.1f}", "" if name in RARER else f"{TARGET}x"])
+        is_large = name not in MAY_BE_LARGER and peaks[name] >= MOST_MB
+        missed |= name not in RARER and (max(ratios) > TARGET or is_large)
+    table(["Median", *sizes, "Peak MB", "Target"], rows)
     sys.exit("A target was missed." if missed else 0)
 
 

@@ -7,14 +7,15 @@ from __future__ import annotations
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
+    from collections.abc import Callable, Iterable, Sequence
     from typing import Any, Optional, TypeVar
 
     from crabwrap.core.record import Record
 
     R = TypeVar("R", bound=Record)
+    Convert = Callable[[Any], object]
     # The JSON types that an annotation allows, each with what converts it, if anything must.
-    Readers = dict[type, Optional[Callable[[Any], object]]]
+    Readers = dict[type, Optional[Convert]]
 
 _PLAIN: dict[str, Readers] = {
     "str": {str: None},
@@ -36,6 +37,7 @@ class Codec:
     def __init__(self, objects: Sequence[type[Record]], lists: Sequence[type[Record]] = ()) -> None:
         self._types, self._lists = {cls.__name__: cls for cls in (*objects, *lists)}, lists
         self._fields: dict[type, tuple[dict[str, Readers], set[str]]] = {}
+        self._shapes: dict[tuple[object, ...], list[tuple[str, Convert]]] = {}
 
     def encode(self, record: Record) -> object:
         """For `json.dumps`, as its `default`."""
@@ -44,29 +46,37 @@ class Codec:
         return record.to_json()
 
     def decode(self, cls: type[R], stored: Any) -> R:
+        if type(stored) is list and cls in self._lists:
+            stored = dict(zip(cls.FIELDS, stored))
+        if type(stored) is not dict:
+            raise DamagedError
+        # A store has many records of few shapes, so each shape is checked only once.
+        shape = (cls, *stored, *map(type, stored.values()))
+        if shape not in self._shapes:
+            self._shapes[shape] = self._checked(cls, stored)
+        record = cls.restore(stored)
+        for name, convert in self._shapes[shape]:
+            setattr(record, name, convert(stored[name]))
+        return record
+
+    def _checked(self, cls: type[Record], stored: dict[str, Any]) -> list[tuple[str, Convert]]:
+        """The fields whose values are still to be converted, each with what does it."""
         if cls not in self._fields:
             readers = {name: self._readers(note) for name, note in cls.FIELDS.items()}
             self._fields[cls] = readers, {name for name in readers if not hasattr(cls, name)}
         readers, required = self._fields[cls]
-        if cls in self._lists and type(stored) is list:
-            stored = dict(zip(readers, stored))
-        if type(stored) is not dict or not required <= stored.keys():
+        types = {name: type(value) for name, value in stored.items() if name in readers}
+        if required - types.keys() or any(its not in readers[name] for name, its in types.items()):
             raise DamagedError
-        record = cls.restore(stored)
-        for name, value in stored.items():
-            allowed = readers.get(name)
-            # Most values are plain and sound, and a store has many: spare those the call.
-            if allowed and (type(value) not in allowed or allowed[type(value)]):
-                setattr(record, name, _read(allowed, value))
-        return record
+        return [(name, convert) for name, its in types.items() if (convert := readers[name][its])]
 
     def _readers(self, note: str) -> Readers:
         if note.endswith("]"):
             container, _, inside = note[:-1].partition("[")
             item = self._readers(inside.removeprefix("str, "))
             if container in ("dict", "Mapping", "MutableMapping"):
-                return {dict: lambda table: {k: _read(item, v) for k, v in table.items()}}
-            return {list: lambda values: [_read(item, value) for value in values]}
+                return {dict: lambda table: dict(zip(table, _read(item, table.values())))}
+            return {list: lambda values: _read(item, values)}
         if " | " in note:
             return {k: v for part in note.split(" | ") for k, v in self._readers(part).items()}
         if note in _PLAIN:
@@ -75,8 +85,11 @@ class Codec:
         return {list if cls in self._lists else dict: lambda stored: self.decode(cls, stored)}
 
 
-def _read(readers: Readers, value: object) -> Any:
-    if type(value) not in readers:
-        raise DamagedError
-    convert = readers[type(value)]
-    return convert(value) if convert else value
+def _read(readers: Readers, values: Iterable[object]) -> list[Any]:
+    read = []
+    for value in values:
+        if type(value) not in readers:
+            raise DamagedError
+        convert = readers[type(value)]
+        read.append(convert(value) if convert else value)
+    return read

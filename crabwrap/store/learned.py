@@ -70,33 +70,40 @@ def load_knowledge(
 
 def _load(folder: Folder, mend: bool, is_whole: bool) -> Knowledge | None:
     try:
-        with open(folder.learned_file, "rb") as file:
-            head, body = file.readline(), file.read()
+        with open(folder.learned_file, "rb", buffering=0) as file:
+            text = file.readall()
     except (FileNotFoundError, NotADirectoryError):
         return None
-    if not head.startswith(_START):
+    if not text.startswith(_START):
         from crabwrap.store.learned_format1 import migrated
 
         values = folder.read(folder.learned_file, mend, newest=2)
         return None if values is None else migrated(values, CODEC)
     try:
-        summary = CODEC.decode(Summary, json.loads(head[: -len(_TABLES) - 1] + b"}"))
-        hosts, sites, kinds = _tables_in(b"\n" + body)
+        hosts, sites, kinds = _tables_in(text)
+        summary = CODEC.decode(Summary, json.loads(text[: hosts.start - len(_TABLES)] + b"}"))
     except (ValueError, RecursionError):
         raise DamagedError from None
     if summary.barred.keys() != set(LEVELS):
         raise DamagedError
-    tables = [Rows(hosts, CODEC, rows.Place), Rows(sites, CODEC, rows.Place)]
-    tables.append(Rows(kinds, CODEC, rows.Kind))
+    tables = [Rows(text, hosts, CODEC, rows.Place), Rows(text, sites, CODEC, rows.Place)]
+    tables.append(Rows(text, kinds, CODEC, rows.Kind))
     *places, kinds_read = [table.whole() for table in tables] if is_whole else tables
     values = {name: value for name, value in vars(summary).items() if name != "version"}
     return Knowledge.restore({**values, "places": dict(zip(LEVELS, places)), "kinds": kinds_read})
 
 
-def _tables_in(body: bytes) -> list[bytes]:
-    if not body.endswith(_END):
+def _tables_in(text: bytes) -> list[range]:
+    """Where the hosts, the sites and the kinds are. Raises ValueError."""
+    if not text.endswith(_END):
         raise DamagedError
-    return body[: -len(_END)].split(_BETWEEN)
+    second = text.rindex(_BETWEEN)
+    first = text.rindex(_BETWEEN, 0, second)
+    return [
+        range(text.index(b"\n"), first),
+        range(first + len(_BETWEEN), second),
+        range(second + len(_BETWEEN), len(text) - len(_END)),
+    ]
 
 
 def _load_bans(folder: Folder, mend: bool) -> dict[str, dict[str, Bar]] | None:
@@ -125,7 +132,7 @@ def save_knowledge(folder: Folder, knowledge: Knowledge) -> None:
 def _stored(knowledge: Knowledge) -> Iterator[bytes | memoryview]:
     values = {name: v for name, v in knowledge.to_json().items() if name in Summary.FIELDS}
     values["barred"] = {
-        level: {name: bar for name, bar in bars.items() if bar.until}
+        level: {name: vars(bar) for name, bar in bars.items() if bar.until}
         for level, bars in knowledge.barred.items()
     }
     yield _START + json.dumps(values, default=CODEC.encode)[1:-1].encode() + _TABLES

@@ -22,28 +22,50 @@ if TYPE_CHECKING:
 else:
     _Table = MutableMapping
 
+_FEW = 400  # rows, which it is quicker to step through than to search
+
 
 class Rows(_Table):
-    """A row that is read moves out of the text, so that changes to it are kept."""
+    """A row that is read moves out of the text, so that changes to it are kept.
 
-    def __init__(self, text: bytes, codec: Codec, cls: type[Record]) -> None:
-        self._text, self._codec, self._cls = text, codec, cls  # each line begins with its break
+    The table is the `span` of the text, which is megabytes long and so is never copied.
+    """
+
+    def __init__(self, text: bytes, span: range, codec: Codec, cls: type[Record]) -> None:
+        self._text, self._codec, self._cls = text, codec, cls
+        self._start, self._stop = span.start, span.stop  # each line begins with its break
         self._taken: dict[int, int] = {}  # from where to where in the text
         self._rows: dict[str, Any] = {}
         self._looked_for: set[str] = set()
-        self._lines: int | None = None
+        self._starts = self._starts_if_few()
+        self._lines = None if self._starts is None else len(self._starts)
+
+    def _starts_if_few(self) -> list[int] | None:
+        starts: list[int] = []
+        end = self._stop
+        while len(starts) <= _FEW:
+            end = self._text.rfind(b"\n", self._start, end)
+            if end < 0:
+                return starts
+            starts.append(end)
+        return None
+
+    def _find(self, opening: bytes) -> int:
+        if self._starts is None:
+            return self._text.rfind(opening, self._start, self._stop)
+        return next((at for at in self._starts if self._text.startswith(opening, at)), -1)
 
     def _take(self, key: str) -> None:
         if key not in self._looked_for:
             self._looked_for.add(key)
-            start = self._text.rfind(b"\n[%s," % json.dumps(key).encode())
+            start = self._find(b"\n[%s," % json.dumps(key).encode())
             if start >= 0:
                 end = self._taken[start] = self._end_of(start)
                 self._rows[key] = self._decoded(start, end)[1]
 
     def _end_of(self, start: int) -> int:
-        end = self._text.find(b"\n", start + 1)
-        return len(self._text) if end < 0 else end
+        end = self._text.find(b"\n", start + 1, self._stop)
+        return self._stop if end < 0 else end
 
     def _decoded(self, start: int, end: int) -> tuple[str, Record]:
         try:
@@ -55,8 +77,8 @@ class Rows(_Table):
         return key, self._codec.decode(self._cls, stored)
 
     def _untaken(self) -> Iterator[tuple[str, Record]]:
-        start = 0
-        while start < len(self._text):
+        start = self._start
+        while start < self._stop:
             end = self._end_of(start)
             if start not in self._taken:
                 yield self._decoded(start, end)
@@ -80,18 +102,18 @@ class Rows(_Table):
 
     def __len__(self) -> int:
         if self._lines is None:
-            self._lines = self._text.count(b"\n")
+            self._lines = self._text.count(b"\n", self._start, self._stop)
         return self._lines - len(self._taken) + len(self._rows)
 
     def whole(self) -> dict[str, Any]:
         return {**dict(self._untaken()), **self._rows}
 
     def stored(self) -> Iterator[bytes | memoryview]:
-        position, text = 0, memoryview(self._text)
+        position, text = self._start, memoryview(self._text)
         for start, end in sorted(self._taken.items()):
             yield text[position:start]
             position = end
-        yield text[position:]
+        yield text[position : self._stop]
         yield lines_of(self._rows, self._codec)
 
 
