@@ -31,7 +31,8 @@ _WORK = 'ifThenElse(isUndefined(MY.CrabwrapWork), "", MY.CrabwrapWork)'
 _FEW = 8  # bars of one level, which are written out plainly and end to the second
 _PARTS = 16
 _NEVER = "9e9"  # a ban's end
-_ODD = "[^A-Za-z0-9._-]+"  # in a name; such a stretch is `_` in the table
+_ODD = "[^A-Za-z0-9._-]+"  # a name with one of these cannot be in the table
+_SIDE_BY_SIDE = 20  # HTCondor 25.13 refuses an expression that is 400 deep
 
 
 def macros_of(knowledge: Knowledge, policy: Policy) -> dict[str, str]:
@@ -42,13 +43,13 @@ def macros_of(knowledge: Knowledge, policy: Policy) -> dict[str, str]:
         ("Machine", knowledge.barred["host"]),
         (site, knowledge.barred["site"]),
     ):
-        if len(bars) <= _FEW:
-            clauses += _barring(attribute, bars)
-            continue
-        stem = BARRED if attribute == "Machine" else f"{BARRED}Site"
-        parts = {f"{stem}{number}": f'"{text}"' for number, text in _table(bars)}
-        macros.update(parts)
-        clauses.append(_looked_up(attribute, parts))
+        packed = _to_pack(bars)
+        clauses += _barring(attribute, {n: bar for n, bar in bars.items() if n not in packed})
+        if packed:
+            stem = BARRED if attribute == "Machine" else f"{BARRED}Site"
+            parts = {f"{stem}{number}": f'"{text}"' for number, text in _table(packed)}
+            macros.update(parts)
+            clauses.append(_looked_up(attribute, parts))
     aside = []
     for work, pause in knowledge.pauses.items():
         end = round_up(door.jobs_wait_until(pause, policy))
@@ -60,12 +61,26 @@ def macros_of(knowledge: Knowledge, policy: Policy) -> dict[str, str]:
             clauses.append(f"({holds})")
             after = round_up(pause.since + door.set_aside_after(policy))
             aside.append(f"({holds} && time() > {after})")
-    macros.update({BARRED: " || ".join(clauses) or "false", ASIDE: " || ".join(aside) or "false"})
+    macros.update({BARRED: _any_of(clauses), ASIDE: _any_of(aside)})
     macros[TOLD] = quoted(digest(" ".join(macros.values())))
     for work, sizes in knowledge.sizes.items():
         for resource, size in sizes.items():
             macros[f"crabwrap_{resource}_{work}"] = str(round_up(size.amount))
     return macros
+
+
+def _any_of(clauses: list[str]) -> str:
+    if len(clauses) <= _SIDE_BY_SIDE:
+        return " || ".join(clauses) or "false"
+    starts = range(0, len(clauses), _SIDE_BY_SIDE)
+    return _any_of([f"({_any_of(clauses[n : n + _SIDE_BY_SIDE])})" for n in starts])
+
+
+def _to_pack(bars: Mapping[str, Bar]) -> dict[str, Bar]:
+    if len(bars) <= _FEW:
+        return {}
+    is_odd = re.compile(_ODD).search
+    return {name: bar for name, bar in bars.items() if not is_odd(name)}
 
 
 def _is_kind(works: Iterable[str]) -> str:
@@ -89,8 +104,7 @@ def _table(bars: Mapping[str, Bar]) -> Iterator[tuple[int, str]]:
     plain = re.compile(_ODD).sub
     parts: dict[int, dict[str, dict[str, str]]] = {}
     for name in sorted(bars):
-        bar, name = bars[name], plain("_", name)
-        short, dot, domain = name.partition(".")
+        bar, (short, dot, domain) = bars[name], name.partition(".")
         works = f",{','.join([plain('_', work) for work in bar.works])}," if bar.works else "*"
         end = int(-(-bar.until // 60)) if bar.until else _NEVER
         groups = parts.setdefault(crc32(name.encode()) % _PARTS, {}).setdefault(dot + domain, {})
@@ -110,10 +124,10 @@ def _looked_up(attribute: str, parts: Iterable[str]) -> str:
     which ClassAds' two syntaxes read differently.
     """
 
-    def plain(value: str) -> str:
-        return f'replaceAll("[.]", replaceAll("{_ODD}", {value}, "_"), "[.]")'
+    def plain(value: str, for_odd: str = "_") -> str:
+        return f'replaceAll("[.]", replaceAll("{_ODD}", {value}, "{for_odd}"), "[.]")'
 
-    name = plain(f'TARGET.{attribute} ?: ""')
+    name = plain(f'TARGET.{attribute} ?: ""', "!")  # which is in no table
     domain, short = f'replace("^[^[]*", {name}, "")', f'replace("[[].*", {name}, "")'
     before = (
         f'strcat("^(?:;[^;]*+)*?;", {domain}, "(?=[|])[^;]*[|](?:[*]|[^ ]*,", {plain(_WORK)},'

@@ -77,10 +77,10 @@ class Rows(_Table):
         return key, self._codec.decode(self._cls, stored)
 
     def _untaken(self) -> Iterator[tuple[str, Record]]:
-        start = self._start
+        start, taken = self._start, set(self._taken)  # more may be taken during the walk
         while start < self._stop:
             end = self._end_of(start)
-            if start not in self._taken:
+            if start not in taken:
                 yield self._decoded(start, end)
             start = end
 
@@ -97,8 +97,9 @@ class Rows(_Table):
         del self._rows[key]
 
     def __iter__(self) -> Iterator[str]:
+        read = list(self._rows)
         yield from (key for key, _ in self._untaken())
-        yield from self._rows
+        yield from read
 
     def __len__(self) -> int:
         if self._lines is None:

@@ -24,7 +24,7 @@ WORKS = ["0a0a0a0a", "12345678", ""]  # a node that was wired by hand may have n
 ODD = [
     "wn1", "wn10", "wn1.org", "wn1xorg", "wn1.org.uk", "xwn1.org", "1", "10.0.0.1", "a.b", "a-b",
     "a_b", "a|b", "a,b", "a b", ".*", "wn[12]", "(", "a\\", 'a"b', 'a\\"', "$(JOB)", "$$(Name)",
-    "$ENV(HOME)", "#1", "nœud7.fr", "-", "wn.", "^a$",
+    "$ENV(HOME)", "odd name;|=.org", "#1", "nœud7.fr", "-", "wn.", "^a$",
 ]  # fmt: skip
 # HTCondor ignores the letter case of a name, and no pool has two that differ only by it.
 names = st.sampled_from(ODD) | st.text("wn019.-_+*?$()[]{}|\\\"', é", min_size=1, max_size=8)
@@ -87,13 +87,11 @@ pauses = st.builds(
 
 def assert_agree(knowledge, work, is_trial, places, times):
     job = Queued(knowledge, work=work, is_trial=is_trial)
-    # In a long list, an end may be late by half of the bar's length, and ten minutes.
+    # In a long list, an end may be late by a minute.
     latest = knowledge.replace(barred={})
     for level, its in knowledge.barred.items():
         latest.barred[level] = {
-            name: b.replace(until=b.until + (b.until - b.since) / 2 + 602)
-            if b.until and len(its) > 8
-            else b
+            name: b.replace(until=b.until + 61) if b.until and len(its) > 8 else b
             for name, b in its.items()
         }
     for host, site in places:
@@ -139,6 +137,22 @@ def test_the_most_bars_and_pauses_are_still_an_expression_that_agrees(seed):
     assert_agree(
         knowledge, WORKS[seed], False, places, [NOW, NOW + 1000, NOW + HOUR, NOW + 12 * DAY]
     )
+
+
+def test_hundreds_of_odd_names_are_not_too_deep_for_htcondor():
+    knowledge = Knowledge.blank()
+    knowledge.barred["site"] = {f"Site {n}": bar(0, 600 + n, []) for n in range(door.MOST_BARRED)}
+    assert_agree(knowledge, "", False, [("h", f"Site {n}") for n in (0, 499, 500)], [NOW])
+
+
+def test_one_more_among_a_thousand_changes_little_of_what_a_job_carries():
+    knowledge = Knowledge.blank()
+    knowledge.barred["host"] = {f"wn{n}.example.org": bar(0, 600 + n, []) for n in range(999)}
+    old = macros_of(knowledge, POLICY)
+    door.ban(knowledge, "host", "wn.example.org", NOW)
+    new = macros_of(knowledge, POLICY)
+    assert len([key for key in new if old[key] != new[key]]) == 2  # a part, and the digest
+    assert Queued(knowledge).is_kept_off("WN.Example.org", None, NOW)
 
 
 @given(

@@ -1,6 +1,5 @@
 """A table that is read row by row behaves as a dict, also once it is stored and read again."""
 
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -13,8 +12,12 @@ keys = st.sampled_from(["", "a", "ab", 'a",', '\n["a",', "é", "\udcff", "null],
 places = st.builds(Place, runs=st.integers(0, 9), site=keys)
 
 
+def rows_in(text):
+    return Rows(b"before" + text + b"\nafter", range(6, 6 + len(text)), CODEC, Place)
+
+
 def reread(rows):
-    return Rows(b"".join(rows.stored()), CODEC, Place)
+    return rows_in(b"".join(rows.stored()))
 
 
 def change_in_place(table, key, place):
@@ -37,7 +40,7 @@ OPERATIONS = [
     st.lists(st.tuples(st.sampled_from(OPERATIONS), keys, places, st.booleans()), max_size=20),
 )
 def test_it_behaves_as_a_dict(model, steps):
-    rows = Rows(lines_of(model, CODEC), CODEC, Place)
+    rows = rows_in(lines_of(model, CODEC))
     for operation, key, place, is_stored in steps:
         assert operation(rows, key, place.replace()) == operation(model, key, place.replace())
         rows = reread(rows) if is_stored else rows
@@ -46,7 +49,7 @@ def test_it_behaves_as_a_dict(model, steps):
 
 @given(st.lists(st.tuples(keys, st.booleans()), max_size=30))
 def test_a_full_table_drops_the_row_that_was_touched_longest_ago(steps):
-    model, rows = {}, Rows(b"", CODEC, Place)
+    model, rows = {}, rows_in(b"")
     for key, is_stored in steps:
         for table in (model, rows):
             touch(table, key, Place(), 3).runs += 1
@@ -54,10 +57,15 @@ def test_a_full_table_drops_the_row_that_was_touched_longest_ago(steps):
         assert list(rows.whole().items()) == list(model.items())
 
 
-@pytest.mark.xfail(strict=True, reason="a row that is read during the walk comes again at its end")
 @given(st.dictionaries(keys, places), st.lists(keys))
 def test_walking_through_it_gives_each_row_once(model, read):
-    rows = Rows(lines_of(model, CODEC), CODEC, Place)
+    rows = rows_in(lines_of(model, CODEC))
     for key in read:
         rows.get(key)
     assert sorted(rows.items()) == sorted(model.items())
+
+
+def test_a_long_table_finds_its_rows_too():
+    model = {f"wn{n}": Place(runs=n) for n in range(1000)}
+    rows = rows_in(lines_of(model, CODEC))
+    assert (rows["wn1"].runs, rows["wn999"].runs, rows.get("wn"), len(rows)) == (1, 999, None, 1000)

@@ -99,10 +99,8 @@ def test_a_hosts_name_stays_text_in_the_next_submit_file(tmp_path):
     host = 'x$(executable)\\"}) || true'
     assert dag.attempt(1, host=host) == 1 and dag.pre() == 0
     avoid = htcondor2.Submit(dag.submit_text()).expand("MY.CrabwrapAvoid").replace("TARGET.", "")
-    verdicts = [
-        classad2.ExprTree(avoid).eval(classad2.ClassAd({"Machine": name}))
-        for name in (host, "good")
-    ]
+    job = classad2.parseOne(f"Avoid = {avoid}", classad2.Parser.Old)  # as condor_submit reads it
+    verdicts = [job.lookup("Avoid").eval(classad2.ClassAd({"Machine": n})) for n in (host, "good")]
     assert verdicts == [True, False]
 
 

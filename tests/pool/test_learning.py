@@ -261,7 +261,7 @@ def test_a_long_list_of_bans_reaches_idle_jobs_and_new_ones(project):
     project.hosts(*(f"--ban={name}" for name in names))
     project.hosts("--ban", "wn-b.localhost")  # pushed as a change
     ad = project.run("condor_q", "-constraint", job_of(project, "n0"), "-long").stdout
-    assert "regexp(" in ad.partition("CrabwrapBarred")[2]
+    assert " wn-b=9e9" in ad
 
     edit(project, "n0", "Ready", "1")
     time.sleep(8)  # several negotiation cycles
