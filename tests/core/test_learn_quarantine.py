@@ -189,7 +189,7 @@ def test_failing_far_faster_or_in_other_words_is_another_failure(first, then, fa
     dag = busy(50)
     dag.fails("A", **first)
     dag.fails("A", host="bad", began=T, **then)
-    assert failures_to_blame(dag) == failures
+    assert failures_to_blame(dag, began=T) == failures
 
 
 def test_a_quarantine_is_lifted_when_its_witnesses_fail_everywhere():
