@@ -452,6 +452,12 @@ def test_a_ban_holds_under_any_policy_until_it_is_cleared():
     assert dag.barred() == []
 
 
+def test_clearing_a_host_that_is_not_barred_does_nothing():
+    dag = with_black_hole()
+    door.lift(dag.known, "host", "unknown", forgive=True)
+    assert dag.barred() == ["bad"]
+
+
 def test_clearing_a_host_forgives_its_failures():
     dag = with_black_hole()
     door.lift(dag.known, "host", "bad", forgive=True)

@@ -76,6 +76,10 @@ def test_failing_twice_on_a_host_that_it_never_avoided_shows_nothing():
     assert to_avoid(node.history, None, (), SMALL) == Avoid(hosts=["b"])
 
 
+def test_with_no_collector_it_avoids_single_hosts_until_the_pool_is_seen_to_be_large():
+    assert to_avoid(avoiding(["wn1"]), None, (), SMALL) == Avoid(hosts=["wn1"])
+
+
 def test_with_no_collector_it_does_not_avoid_the_only_site_seen():
     assert to_avoid(avoiding("", "NS"), None, (), PoolSeen(only_site="N")) == Avoid(sites=["S"])
 
