@@ -350,6 +350,14 @@ def test_failures_on_more_hosts_widen_the_pause():
     assert (pause.hosts, pause.began, pause.since) == ([], T + 40, T + 200)
 
 
+def test_a_pause_that_widens_keeps_its_first_hosts_and_its_beginning():
+    dag = fail_on(working(), "a")
+    dag.succeeds()
+    dag.policy = policy_with(quarantine=OFF)
+    pause = fail_on(dag, "b", times=34, wall_s=5).known.pauses["fit"]
+    assert (pause.hosts, pause.began) == (["a", "b"], T + 40)
+
+
 def test_a_failure_at_a_second_site_pauses_the_kind_everywhere():
     dag = at_one_site()
     dag.fails(site="S")

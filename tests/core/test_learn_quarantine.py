@@ -109,6 +109,23 @@ def test_failures_on_barred_hosts_excuse_no_other():
     assert failures_to_blame(dag) == 4
 
 
+def test_failures_on_hosts_that_are_barred_to_another_kind_do():
+    dag = busy(works=["fit", "plot"])
+    dag.fails(times=4, host="worse", work="plot", wall_s=0)
+    dag.beside(times=4, host="worse", wall_s=10, failed=True)
+    assert failures_to_blame(dag) == 9
+
+
+@pytest.mark.parametrize("place", [{"host": "worse"}, {"site": "W"}])
+def test_failures_where_the_kind_is_paused_do_not(place):
+    dag = Dag(quarantine=OFF)
+    dag.succeeds(times=4, site="S", wall_s=0)
+    dag.fails(times=16, wall_s=0, **place)
+    dag.beside(times=8, wall_s=14)
+    dag.policy = policy_with(breaker={"share": 1})
+    assert failures_to_blame(dag) == 4
+
+
 def test_old_jobs_do_not_count_once_the_failures_beside_them_are_forgotten():
     dag = busy(50, hopeless=OFF)
     dag.fails(host="bad")
@@ -136,6 +153,10 @@ def test_a_host_that_has_run_much_may_be_unlucky_for_longer(successes, failures)
     dag = busy()
     dag.succeeds(times=successes, host="bad", work="plot", wall_s=0)
     assert failures_to_blame(dag) == failures
+
+
+def test_work_that_has_run_nowhere_else_blames_nobody():
+    assert failures_to_blame(busy(50), work="plot") is None
 
 
 def test_a_success_there_wipes_the_kinds_failures():
@@ -199,6 +220,16 @@ def test_a_quarantine_is_lifted_when_its_witnesses_fail_everywhere():
     assert dag.barred() == ["bad"]
     dag.fails("n3")
     assert (dag.barred(), dag.known.places["host"]["bad"].strikes) == ([], 0)
+
+
+def test_the_hosts_other_failures_still_stand_in_a_row():
+    dag = Dag()
+    dag.fails(times=3, host="a")
+    dag.fails("n1", times=2)
+    assert dag.known.places["host"]["a"].in_a_row == 2
+    dag.fails("n2")
+    dag.fails("n3")
+    assert dag.known.places["host"]["a"].in_a_row == 0
 
 
 def test_a_ban_is_not():
@@ -380,6 +411,13 @@ def test_failures_there_are_given_back():
     assert (later.free, later.refunded, later.retries) == (None, [0], 1)
 
 
+def test_so_are_failures_on_a_host_that_a_person_bans_later():
+    dag = Dag()
+    dag.fails("A", host="bad")
+    door.ban(dag.known, "host", "bad", dag.now)
+    assert dag.fails("A").refunded == [0]
+
+
 def test_also_after_it_has_ended_until_the_host_does_well():
     dag = with_black_hole()
     dag.tidy(at=T + 640)
@@ -419,10 +457,11 @@ def lengths(dag, times):
 
 
 @pytest.mark.parametrize(
-    "first, then", [(600, [1200, 2400]), (2 * DAY, [4 * DAY, 7 * DAY]), (9 * DAY, [9 * DAY] * 2)]
+    "first, then",
+    [(600, [1200, 2400, 4800]), (2 * DAY, [4 * DAY, 7 * DAY]), (9 * DAY, [9 * DAY] * 2)],
 )
 def test_each_further_one_is_twice_as_long_up_to_a_week(first, then):
-    assert lengths(busy(quarantine={"duration": first}), 3) == [first, *then]
+    assert lengths(busy(quarantine={"duration": first}), 1 + len(then)) == [first, *then]
 
 
 def test_a_host_that_does_well_starts_afresh():

@@ -122,6 +122,10 @@ def test_it_comes_down_to_a_smaller_request_that_has_worked():
     assert (size(dag), successes_to_shrink(dag, memory_used_mb=1500), size(dag)) == (8000, 1, 2000)
 
 
+def test_few_is_half_the_share_that_raised_it():
+    assert successes_to_shrink(sized(sizing={"share": 0.5}), memory_used_mb=500) == 12
+
+
 def test_a_policy_that_turns_it_off_drops_the_sizes():
     dag = sized()
     dag.policy = policy_with(sizing=OFF)
