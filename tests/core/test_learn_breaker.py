@@ -152,6 +152,14 @@ def test_failures_on_a_barred_host_are_no_outage():
     assert failures_to_pause(dag) == 16
 
 
+@pytest.mark.parametrize("level, name", [("host", "a"), ("site", "N")])
+def test_a_barred_place_explains_its_failures_better_than_a_pause_does(level, name):
+    dag = paused()
+    door.ban(dag.known, level, name, dag.now)
+    assert dag.fails(host="a", site="N", wall_s=1).free == "host"
+    assert dag.known.pauses["fit"].lasted == 10
+
+
 def test_three_nodes_are_enough_when_one_would_fail_for_good_on_a_passing_fault():
     dag = Dag()
     dag.fails(times=2, log=DOWN)
@@ -312,6 +320,17 @@ def test_few_is_two_or_a_quarter_of_the_kinds_hosts_up_to_twenty(failing, others
     dag.beside(times=others, wall_s=1)
     fail_on(dag, hosts, times=21, log=DOWN)
     assert dag.known.pauses["fit"].hosts == (hosts if is_local else [])
+
+
+def test_failures_on_those_hosts_are_given_back():
+    dag = fail_on(working(), "ab")
+    assert dag.fails(host="a").free == "outage"
+
+
+def test_a_success_at_the_failing_site_ends_its_pause():
+    dag = at_one_site()
+    dag.succeeds(site="N")
+    assert dag.known.pauses == {}
 
 
 def test_a_barred_host_is_nowhere_else_to_go():

@@ -513,6 +513,13 @@ def test_a_host_is_pardoned_when_its_failures_turn_out_to_be_an_outage():
     assert (dag.barred(), dag.known.places["host"]["bad"].strikes) == (["plot's"], 0)
 
 
+def test_no_host_is_quarantined_while_the_kind_is_paused():
+    dag = Dag()
+    dag.fails(times=20, log=DOWN)
+    dag.beside(times=50, started=dag.now)
+    assert failures_to_blame(dag, most=6, log=DOWN) is None
+
+
 def test_failures_in_an_outage_blame_no_host_during_it_or_after_it():
     dag = Dag()
     dag.fails(times=20, log=DOWN)
