@@ -25,6 +25,7 @@ class Comparison:
     plain: Tally
     wrapped: Tally
     tuned: Tally | None
+    has_outage: bool
 
     @property
     def verdict(self) -> str:
@@ -41,11 +42,10 @@ class Comparison:
             return "kept"
         if more > 0.002 * self.nodes:
             return "finishes more"
-        return (
-            "waits out"
-            if self.wrapped.waited_out and over <= 1.1 * DEFAULT.breaker.patience
-            else "SLOWER"
-        )
+        if self.wrapped.waited_out and over <= 1.1 * DEFAULT.breaker.patience:
+            # The promise allows both, since a bug can look just like an outage.
+            return "waits out" if self.has_outage else "waits in vain"
+        return "SLOWER"
 
     @property
     def falls_short(self) -> bool:
@@ -83,6 +83,7 @@ def compare(world: Scenario, setting: str, seeds: range, tuned: bool = False) ->
         average(lambda: Way(plain)),
         average(lambda: Wrapped(own)),
         average(lambda: Tuned(plain)) if tuned else None,
+        any(not fault.hosts and fault.site is None for fault in world.faults),
     )
 
 
@@ -150,7 +151,7 @@ def main() -> None:
         wronged, hosts = (
             sum(getattr(r.wrapped, field) for r in results) for field in ("wronged", "hosts")
         )
-        print(f"Sound hosts ever quarantined: {wronged / hosts:.2%}\n")
+        print(f"Sound hosts ever quarantined: {wronged / hosts:.2%}\n", flush=True)
         short += sum(found.falls_short for found in results) + (wronged >= hosts / 100)
         for name, found in zip(names, results) if setting == "no RETRY" else ():
             if name in GAINS:

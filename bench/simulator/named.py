@@ -9,6 +9,8 @@ from bench.simulator.world import FOREVER, HOUR, MINUTE, Fault, Hosts, Program, 
 IMPORT = "ModuleNotFoundError: No module named 'scipy'"
 DOWN = "cannot reach the conditions database"
 VAGUE = "FileNotFoundError: calibration table"  # an outage that does not say so
+BAD_INPUT = "ValueError: no events in this file"  # a bug that does not say so
+TIMED_OUT = "RuntimeError: the solver timed out"  # a bug that sounds like an outage
 ONE_HOST = [Hosts(count=1, sites=1)]
 
 
@@ -75,13 +77,13 @@ NAMED = {
     ),
     "100 fail on an import": Scenario([Program(nodes=100, broken=1, bug=IMPORT, fails_after=2)]),
     "200 broken, then 800 sound": Scenario(
-        [Program(nodes=1000, seconds=600, broken=range(200), fails_after=5)]
+        [Program(nodes=1000, seconds=600, broken=range(200), bug=BAD_INPUT, fails_after=5)]
     ),
     "200 broken among 800 sound": Scenario(
-        [Program(nodes=1000, seconds=600, broken=range(400, 600), fails_after=5)]
+        [Program(nodes=1000, seconds=600, broken=range(400, 600), bug=BAD_INPUT, fails_after=5)]
     ),
     "800 sound, then 200 broken": Scenario(
-        [Program(nodes=1000, seconds=600, broken=range(800, 1000), fails_after=5)]
+        [Program(nodes=1000, seconds=600, broken=range(800, 1000), bug=BAD_INPUT, fails_after=5)]
     ),
     "a broken layer": Scenario(
         [Program("a", 300, 600), Program("b", 300, broken=1, fails_after=1200, after="a")]
@@ -115,6 +117,12 @@ NAMED = {
     ),
     "an outage of three hours, from the start": Scenario(
         [Program(nodes=400)], faults=[outage(0, 3 * HOUR)]
+    ),
+    "a vague outage of 15 minutes, from the start": Scenario(
+        [Program(nodes=100, seconds=600)], [Hosts(3)], [outage(0, 15 * MINUTE, VAGUE, takes=60)]
+    ),
+    "a tenth always time out": Scenario(
+        [Program(nodes=40, seconds=600, broken=0.1, bug=TIMED_OUT, fails_after=20)]
     ),
     "an outage of three hours, at jobs' ends": Scenario(
         [Program(nodes=400)], faults=[outage(2.5 * HOUR, 3 * HOUR, strikes="end")]
@@ -153,7 +161,7 @@ def drawn(seed: int) -> Scenario:
             hungry_mb=pick([3000, 7000, 40000]),
             leaky=sometimes(0.05, 0.02, 0.1),
             broken=sometimes(0.4, 0.02, 0.2, 0.8, 1, range(first, first + nodes // 4)),
-            bug=pick([Program.bug, IMPORT, ""]),
+            bug=pick([Program.bug, BAD_INPUT, TIMED_OUT, IMPORT, ""]),
             flaky=sometimes(0.5, 0.02, 0.1, 0.3),
             fails_once=sometimes(0.1, 0.2, 1),
             flake=pick([Program.flake, Program.bug, "Connection reset by peer", ""]),
@@ -182,7 +190,11 @@ def drawn(seed: int) -> Scenario:
         )
         faults.append(
             outage(
-                start, pick([30, 5 * MINUTE, HOUR, 3 * HOUR]), pick([DOWN, VAGUE]), strikes=strikes
+                start,
+                pick([30, 5 * MINUTE, HOUR, 3 * HOUR]),
+                pick([DOWN, VAGUE]),
+                strikes=strikes,
+                takes=pick([2, 60]),
             )
         )
     return Scenario(

@@ -99,7 +99,7 @@ class Wrapped(Way):
             avoid = to_avoid(history, self._matches(task), barred, door.pool_seen(self.known))
             job.avoids = (lambda host: avoid.covers(host.name, host.site)) if avoid else None
             self.steps[task.name] = avoid.step_s(self.policy.pool.patience)
-        self.nodes[task.name] = node.prepared(Pending())
+        self.nodes[task.name] = node.prepared(Pending(time=self.now))
         self.pool.ready.append(job)
         self.pool.wake()
 

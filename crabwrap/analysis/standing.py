@@ -52,6 +52,7 @@ class NodeStatus:
     not_before: float | None = None
     reason = ""
     failure: Failure | None = None
+    avoids = ""  # in words, while its idle job may be keeping off the hosts where it failed
     job: Job | None = None  # one that is held
     more_to_release: tuple[str, int] | None = None  # the attribute that it ran out of, doubled
     resubmitted = False  # and not yet started again
@@ -159,7 +160,7 @@ class Status:
                     for pause in pauses
                 ],
                 "doubts": [
-                    {"kind": d.name, "failure": d.text}
+                    {"kind": d.name, "failure": d.text, "until": d.until or None}
                     for d in knowledge.doubts.values()
                     if is_alive
                 ],

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from crabwrap.analysis.dagman import dagman_of
 from crabwrap.analysis.idle import why_idle
 from crabwrap.analysis.standing import Failure, NodeStatus, Status
-from crabwrap.analysis.waits import barred_in, why_held, why_queued
+from crabwrap.analysis.waits import barred_in, what_it_avoids, why_held, why_queued
 from crabwrap.condor.additions import DISK, MEMORY
 from crabwrap.condor.classads import evaluated
 from crabwrap.condor.dag import read_dag
@@ -130,6 +130,8 @@ def _read_states(status: Status, run: DagRun, damaged: list[str]) -> dict[str, s
 def _note_failures(status: Status, shown: NodeStatus, node: Node) -> None:
     history = node.history
     shown.retries, shown.resubmits = history.retries, history.resubmits
+    if node.pending:
+        shown.avoids = what_it_avoids(status, node)
     for attempt in node.attempts:
         findings, site = attempt.outcome.findings, attempt.outcome.site
         if isinstance(findings.get("bad_file"), str):
@@ -177,6 +179,8 @@ def _read_log(status: Status, run: DagRun, tokens: dict[str, str]) -> None:
             if "held" in live:
                 _note_hold(status, node, live["held"])
             elif node.state == "idle" and name in tokens:
+                if time.time() > (jobs[0].submitted or 0) + status.policy.pool.patience * 1.5 + 300:
+                    node.avoids = ""  # that has lapsed
                 node.reason = why_queued(status, jobs[0].notes.get("work", "")) or node.reason
         elif name in tokens:
             if is_alive:  # until its POST has spoken

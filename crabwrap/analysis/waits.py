@@ -8,6 +8,7 @@ from crabwrap.core.learn import door
 from crabwrap.core.learn.knowledge import Doubt, Pause
 from crabwrap.core.node import Node
 from crabwrap.core.text import some
+from crabwrap.core.units import show_time
 
 
 def kind_in_words(name: str) -> str:
@@ -33,8 +34,8 @@ def why_held(status: Status, node: Node) -> str | None:
     if not status.dagman.is_alive:
         return None
     knowledge, waits = status.knowledge, door.waits(status.knowledge)
-    if node.awaits in knowledge.doubts:
-        return doubt_in_words(knowledge.doubts[node.awaits or ""])
+    if doubt := door.doubt_of(knowledge, node):
+        return doubt_in_words(doubt)
     if node.held_until(waits) is not None:
         return pause_in_words(knowledge.pauses[node.wait_keys[0]])
     return None
@@ -44,6 +45,12 @@ def why_queued(status: Status, work: str) -> str | None:
     """For an idle job of this kind."""
     pause = status.knowledge.pauses.get(work)
     return pause_in_words(pause) if pause and door.holds_all(pause) else None
+
+
+def what_it_avoids(status: Status, node: Node) -> str:
+    changes, patience = node.history.changes, show_time(status.policy.pool.patience)
+    places = some([*changes.avoid_hosts, *changes.avoid_sites])
+    return places and f"Its retry prefers to keep off {places}, for about {patience} of idling."
 
 
 def barred_in(status: Status) -> Barred:

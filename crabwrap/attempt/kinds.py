@@ -7,9 +7,11 @@ digest, unless something tells them apart that it does not cover.
 from __future__ import annotations
 
 import os
+import re
 
 from crabwrap.condor.additions import DISK, MEMORY, runtime_requests
 from crabwrap.condor.submit import Description
+from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.kinds import Kind, name_of, outline, transformation
 from crabwrap.core.text import digest
 
@@ -50,6 +52,17 @@ def kind_of(context: Context, description: Description) -> Kind:
     return Kind(work=work, name=name_of(spec.script or executable, arguments, stage))
 
 
+def is_another_kind(context: Context, work: str) -> bool:
+    """Whether the node's submit description has been edited since it was of this kind."""
+    try:
+        description = context.describe()
+    except CrabwrapError:
+        return False
+    if not (description and re.fullmatch("[0-9a-f]{8}", work)) or description.obstacle:
+        return False  # a program has named its kind, or it has none
+    return work not in (kind_of(context, description).work, released_work(context, description))
+
+
 def released_work(context: Context, description: Description) -> str:
     """The digest by which release 1.0.0 knew the node's kind."""
     spec, asked = context.spec, _requests(context, description)
@@ -86,7 +99,10 @@ def _requests(context: Context, description: Description) -> list[str | None]:
 
 
 def _needs(description: Description) -> list[str | None]:
-    return [description.value(*keys) for keys in _NEEDS]
+    """With the job's own attributes by which its requirements, or a site's, choose machines."""
+    needs = [description.value(*keys) for keys in _NEEDS]
+    names = sorted({"DESIRED_Sites", *(re.findall(r"\w+", needs[0]) if needs[0] else ())})
+    return [*needs, *filter(None, (description.value(f"MY.{name}") for name in names))]
 
 
 def _needs_vary(context: Context, description: Description, needs: list[str | None]) -> bool:

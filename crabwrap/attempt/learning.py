@@ -72,6 +72,8 @@ def _publish(folder: Folder, policy: Policy, known: Knowledge) -> None:
     for name, bar in (each for bars in known.barred.values() for each in bars.items()):
         for work in bar.works or [EVERY_KIND]:
             by_kind.setdefault(work, []).append(name)
+    for work, pause in known.pauses.items():
+        by_kind.setdefault(work, []).extend([*pause.hosts, *pause.sites])
     notice = Notice(
         policy=policy.hash,
         held_for=known.held_for,
@@ -106,7 +108,7 @@ def store_success(context: Context, node: Node, outcome: Outcome, run: int) -> N
         notice = read_notice(folder)
         # Others may be waiting to hear that a retry has helped, or that an outage is over.
         is_awaited = seen.earlier and (notice.waits or seen.has_run_short)
-        if is_due or is_awaited or seen.work in notice.paused:
+        if is_due or is_awaited or seen.reruns or seen.work in notice.paused:
             refresh(folder, policy)
     return settled
 
@@ -153,6 +155,7 @@ def note_resubmit(folder: Folder, policy: Policy) -> None:
 
 def turn_of(context: Context, node: Node, until: float) -> Turn:
     """What a node may do, now that the wait `until` which the notice held it is over."""
+    from crabwrap.attempt.kinds import is_another_kind
     from crabwrap.attempt.surroundings import peers_of
     from crabwrap.core.learn import door
 
@@ -161,7 +164,10 @@ def turn_of(context: Context, node: Node, until: float) -> Turn:
     turn: Turn = "wait" if until and now < until + _MOST_OVERDUE_S else "go"
     with _carefully(folder):
         peers, since = peers_of(context, None)
+        is_mended = is_another_kind(context, work)
         with changing(folder, policy) as known:
+            if is_mended:
+                door.mended(known, work, now)
             found = door.turn(known, policy, node, now, Surroundings(peers=peers, since=since))
             is_for_all = found == "trial" and door.holds_all(known.pauses[work])
         turn = found

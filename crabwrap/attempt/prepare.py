@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from crabwrap.store.notice import Notice
     from crabwrap.store.plan import OwnScript
 
+_ASK_AGAIN_S = 15
+
 
 class Preparation(Answer):
     """What `prepare` returns: a wait, an end, or the changes to submit with."""
@@ -55,7 +57,10 @@ def _start(context: Context, node: Node) -> Preparation:
     folder, run, notice = context.folder, context.run, _notice(context)
     turn = _turn(context, node, notice)
     if turn == "wait":
-        return Preparation(exit_code=DEFER, reason="It waits while its siblings try.")
+        due = time.time() + _ASK_AGAIN_S  # a sibling's success can end the wait at any time
+        return Preparation(
+            exit_code=DEFER, reason="It waits while its siblings try.", not_before=due
+        )
     # With -AlwaysRunPost, a PRE that fails after an earlier attempt hangs DAGMan.
     if turn == "fail" and not run.always_post:
         return Preparation(exit_code=FAIL, reason=save_node(folder, node.given_up()).reason)

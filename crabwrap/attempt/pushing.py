@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 
 from crabwrap.condor.barring import TOLD, macros_of
@@ -41,7 +42,11 @@ def push(folder: Folder, policy: Policy, slipped: float = 0, insist: bool = Fals
 
 
 def _last(folder: Folder, policy: Policy) -> Pushed:
-    return load_pushed(folder) or Pushed(macros=macros_of(Knowledge.blank(), policy))
+    """Release 1.0 kept no such record, so its jobs may have been told anything."""
+    if pushed := load_pushed(folder):
+        return pushed
+    is_upgraded = os.path.islink(folder.old_learned_include)
+    return Pushed(macros={} if is_upgraded else macros_of(Knowledge.blank(), policy))
 
 
 def _is_due(folder: Folder, policy: Policy, slipped: float) -> bool:

@@ -21,7 +21,7 @@ _FREE = {
     "blameless": "the node was not to blame",
     "checkpoint": "it committed a checkpoint",
     "host": "the host was at fault",
-    "outage": "the whole DAG was failing",
+    "outage": "its siblings were failing too",
 }
 
 

@@ -21,6 +21,7 @@ from crabwrap.core.text import command_line, counted, nearest
 from crabwrap.core.units import show_time
 from crabwrap.loading.cache import policy_in_force
 from crabwrap.store.node import peek_node
+from crabwrap.store.notice import peek_notice
 from crabwrap.store.paths import Paths, locate
 
 _STYLES = {"succeed": "green", "retry": "yellow", "park": "yellow"}
@@ -57,8 +58,10 @@ def explain_command(dag: str, node: str, lines: int, as_json: bool) -> None:
         click.echo(json.dumps({"node": state.name, "attempts": told}))
         return
     policy = policy_in_force(paths.folder, keep=False)[0] if state.not_before else Policy()
+    waits = peek_notice(paths.folder).waits
+    is_held = bool(state.entries) and state.held_until(waits) is not None
     out = console()
-    for line in (*_story(state, lines), Text(), *map(text, _present(state, policy, dag))):
+    for line in (*_story(state, lines), Text(), *map(text, _present(state, policy, dag, is_held))):
         out.print(line)
 
 
@@ -133,18 +136,24 @@ def _attempt(number: int, attempt: Attempt, lines: int) -> Iterator[Text]:
             yield Text.assemble(text(f"  {'' if n else label:<10}", "dim"), text(value))
 
 
-def _present(state: Node, policy: Policy, dag: str) -> Iterator[str]:
+def _present(state: Node, policy: Policy, dag: str, is_held: bool) -> Iterator[str]:
     if state.state == "succeeded":
         yield "The node succeeded."
     elif state.state in ("failed", "parked"):
+        last = state.last_attempt
+        if last and (more := state.reason.removeprefix(last.decision.reason).strip()):
+            yield more
         yield "The node failed." if state.state == "failed" else "The node is parked."
         guard = ["--"] if state.name.startswith("-") else []
         yield f"To start it again: {command_line('crabwrap', 'resubmit', dag, *guard, state.name)}"
     elif state.state == "started":
         yield f"Attempt {len(state.attempts) + 1} is prepared or under way."
+        yield f"If its job stays idle, see why: {command_line('crabwrap', 'status', dag)}"
     elif (wait := state.wait(policy, time.time())) and (due := wait.not_before):
         why = "its own script to ask again" if due == state.script_due else "its delay"
         yield f"The node waits for {why}, until {clock(due)} ({show_time(due - time.time())} more)."
+    elif is_held:
+        yield f"It waits while its siblings try. See: {command_line('crabwrap', 'status', dag)}"
     elif state.entries:
         yield "The node waits for DAGMan to start its next attempt."
     else:

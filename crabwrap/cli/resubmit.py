@@ -120,6 +120,8 @@ def _tell_of_running(recorded: resubmit.Recorded, wait: bool) -> None:
     status, parked, any_failed = recorded.status, recorded.parked, recorded.needs_new_run
     if any(each.is_paused for each in status.with_inner()):
         say("The breaker's pause is over.")
+    elif any(each.knowledge.doubts for each in status.with_inner()):
+        say("The retries that looked hopeless wait no longer.")
     elif not recorded.nodes:
         say("The DAG is running, and no node has failed or is parked.")
     if parked:

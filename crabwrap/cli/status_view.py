@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -162,9 +163,14 @@ def _learned(top: Status) -> Iterator[str]:
         for pause in knowledge.pauses.values() if status.dagman.is_alive else ():
             trial = "" if pause.is_local else f" Next trial: {clock(pause.next_trial)}."
             ends = clock(door.pause_ends(pause, status.policy))
-            yield f"{pause_in_words(pause)[: 2 * _WIDTH]}{trial} It ends by {ends}."
+            end = f"It ends at {ends}, unless more fail" if pause.is_local else f"It ends by {ends}"
+            yield f"{pause_in_words(pause)[: 2 * _WIDTH]}{trial} {end}."
         for doubt in knowledge.doubts.values() if status.dagman.is_alive else ():
-            yield f"{doubt_in_words(doubt)[: 2 * _WIDTH]}. If those few fail, they all do."
+            when = f" after {clock(doubt.until)}" if doubt.until > time.time() else ""
+            yield f"{doubt_in_words(doubt)[: 2 * _WIDTH]}. If those few fail{when}, they all do."
+        avoiding = [node for node in status.nodes.values() if node.avoids and node.state == "idle"]
+        if avoiding:
+            yield f"{some([node.name[:60] for node in avoiding])}: {avoiding[0].avoids}"
         for level, bars in knowledge.barred.items():
             for name, bar in bars.items():
                 until = f"in quarantine until {clock(bar.until)}" if bar.until else "out"

@@ -236,8 +236,7 @@ class Additions(Record):
 
     def _reasons_to_leave_idle(self) -> Iterator[tuple[str, str]]:
         if self.policy.breaker.enabled:
-            # Removing one of a node's several jobs would make DAGMan kill those that run.
-            yield SET_ASIDE, "MY.CrabwrapAside =?= true && (TotalSubmitProcs ?: 1) == 1"
+            yield SET_ASIDE, "MY.CrabwrapAside =?= true"
         if self.site_list is not None and self.avoid.sites:
             # A list of sites cannot lapse in the queue, so the job comes back for a whole one.
             yield OUT_OF_PATIENCE, "time() > MY.CrabwrapAvoidUntil"

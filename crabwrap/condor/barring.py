@@ -57,14 +57,17 @@ def macros_of(knowledge: Knowledge, policy: Policy) -> dict[str, str]:
         if pause.is_local:
             clauses.append(f"({holds} && ({is_at(pause.hosts, pause.sites, site)}))")
         elif door.holds_all(pause):
-            holds += " && isUndefined(MY.CrabwrapTrial)"
+            # A node of several jobs cannot be set aside, and would fill DAGMan's throttles. So it
+            # runs, at no cost to its budget, and then waits in PRE.
+            holds += " && isUndefined(MY.CrabwrapTrial) && (MY.TotalSubmitProcs > 1) =!= true"
             clauses.append(f"({holds})")
             after = round_up(pause.since + door.set_aside_after(policy))
             aside.append(f"({holds} && time() > {after})")
     macros.update({BARRED: _any_of(clauses), ASIDE: _any_of(aside)})
     macros[TOLD] = quoted(digest(" ".join(macros.values())))
     for work, sizes in knowledge.sizes.items():
-        for resource, size in sizes.items():
+        # A program may name a kind as it likes. No submit file has such a name as its macro.
+        for resource, size in sizes.items() if work.isascii() and work.isalnum() else ():
             macros[f"crabwrap_{resource}_{work}"] = str(round_up(size.amount))
     return macros
 

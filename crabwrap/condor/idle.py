@@ -39,7 +39,9 @@ def remove_if_idle(dag_id: str, tokens: Sequence[str]) -> set[str]:
     for start in range(0, len(tokens), _AT_ONCE):
         listed = quoted(",".join(tokens[start : start + _AT_ONCE]))
         those = f"{_of(dag_id)} && stringListMember(CrabwrapAttempt, {listed})"
-        idle, refusal = f"{those} && JobStatus == 1", None
+        # A job that checkpoints itself would lose its progress.
+        is_fresh = "(NumJobStarts =?= 0 || isUndefined(SuccessCheckpointExitCode))"
+        idle, refusal = f"{those} && JobStatus == 1 && {is_fresh}", None
         before = {line[0] for line in _queue(idle, -1)}
         if not before:
             continue

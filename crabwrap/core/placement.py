@@ -20,6 +20,7 @@ class PoolSeen(Record):
 
     is_large: bool = False
     only_site: str | None = None  # where all of many jobs have run
+    went_back: bool = False  # a retry found no other host in time, and did well on the same one
 
 
 class Avoid(Record):
@@ -32,7 +33,7 @@ class Avoid(Record):
 
     def step_s(self, patience: float) -> int:
         """What its end is rounded up to, since each distinct time makes an autocluster too."""
-        return max(round(patience / 2), 3600 if self.leaves_many else 1)
+        return max(round(patience / 2), 300 if self.leaves_many else 1)
 
     def covers(self, host: str, site: str | None) -> bool:
         is_alike = bool(self.endings) and (_ending(host) or "none") in self.endings
@@ -53,6 +54,8 @@ def to_avoid(
     """`barred` has hosts and sites. With no `matches`, only `pool.patience` bounds a mistake."""
     changes = history.changes
     hosts, sites = list(changes.avoid_hosts), list(changes.avoid_sites)
+    if seen.went_back and len(history.charges) == 1:  # to wait again would cost as much
+        hosts = []
     if not matches:
         failed_on = [charge.host for charge in history.charges]
         # It has gone back to a host that it avoided, so there may be no other.

@@ -225,7 +225,8 @@ def _chosen(
                 search(status.inner[name], by)
             is_stopped = node.state in ("failed", "parked") or node.resubmitted
             fits = not cause or (node.failure and node.failure.cause == cause)
-            is_idle = idle_too and node.state == "idle" and name not in status.graph.plain
+            is_idle = idle_too and node.state == "idle" and name in exact
+            is_idle = is_idle and name not in status.graph.plain
             if (is_stopped or is_idle) and fits and (by or not names):
                 matched.update(by)
                 chosen.setdefault(status.paths.source, []).append(name)

@@ -56,13 +56,25 @@ def read_notice(folder: Folder) -> Notice:
     """Also makes sure that the file is there: DAGMan 23.9 fails a submit whose `ifexist` is not."""
     if not os.path.exists(folder.learned_include):
         _create(folder)
-    with open(folder.learned_include, "rb") as file:
-        line = file.readline()
     try:
-        return Codec((PoolSeen,)).decode(Notice, json.loads(line[2:]) if line else {})
+        return _decoded(folder)
     except (ValueError, DamagedError):
         folder.set_aside(folder.learned_include)  # it would make every submit fail
         return read_notice(folder)
+
+
+def peek_notice(folder: Folder) -> Notice:
+    """This changes nothing."""
+    try:
+        return _decoded(folder)
+    except (OSError, ValueError, DamagedError):
+        return Notice()
+
+
+def _decoded(folder: Folder) -> Notice:
+    with open(folder.learned_include, "rb") as file:
+        line = file.readline()
+    return Codec((PoolSeen,)).decode(Notice, json.loads(line[2:]) if line else {})
 
 
 def _create(folder: Folder) -> None:

@@ -1,7 +1,8 @@
 """Pauses a kind while it fails as if something that it needs were down.
 
 A kind is worth waiting for if it has worked before, or if its error names a passing fault.
-Otherwise it has a bug, and hopeless.py ends it. A pause holds back as little as will do:
+Otherwise, or if its error names a mistake, it has a bug, and hopeless.py ends it.
+A pause holds back as little as will do:
 
 - While the failures are on a few of the kind's hosts, it only keeps off those. It may be they that
   are bad, and jobs on the others will show it.
@@ -73,13 +74,13 @@ def note_failure(
         return
     if seen.work in knowledge.given_up or not (pause or len(knowledge.pauses) < MOST_PAUSES):
         return
-    streak = _streak(knowledge, policy, seen, is_last)
+    streak = _streak(knowledge, policy, seen, around, is_last)
     if streak and not _has_passed(knowledge, seen.work, streak, around):
         _trip(knowledge, policy, seen, streak, around)
 
 
 def _streak(
-    knowledge: Knowledge, policy: Policy, seen: Observation, is_last: bool
+    knowledge: Knowledge, policy: Policy, seen: Observation, around: Surroundings, is_last: bool
 ) -> Sequence[Result]:
     """The kind's latest failures, if they are more than its usual luck would bring."""
     from math import ceil, log
@@ -92,9 +93,14 @@ def _streak(
     is_mostly = len(firsts) >= size and sum(r.failed for r in firsts[-size:]) >= share * size
     if is_mostly and len(failures) >= needed and not seen.alike:
         return failures[-needed:]
-    if is_last and seen.is_passing and len(failures) >= _LAST_CHANCE:
-        return failures[-_LAST_CHANCE:]
-    return ()
+    few = failures[-_LAST_CHANCE:]
+    if not (is_last and seen.is_passing and len(few) == _LAST_CHANCE):
+        return ()
+    # So few are no outage if a sibling that started with them has done well.
+    lasted = median([result.wall_s for result in few])
+    well = [result.began for result in kind.recent if not result.failed]
+    well += [peer.started for peer in around.of_kind(seen.work) if peer.outlasts(lasted)]
+    return () if well and max(well) >= min(r.began for r in few) - SAME_TIME_S else few
 
 
 def _has_passed(
@@ -125,7 +131,7 @@ def _trip(
     )
     pause = Pause(
         name=kind.name,
-        why=f"its latest nodes all failed ({seen.text})",
+        why=f"its latest nodes failed ({seen.text})",
         since=old.since if old else seen.time,
         began=old.began if old else began,
         lasted=lasted,
@@ -134,7 +140,7 @@ def _trip(
     places = {(result.host, result.site) for result in kind.recent}
     places |= {(peer.host, peer.site) for peer in around.of_kind(seen.work)}
     usable = {place for place in places if not knowledge.bar_on(*place, seen.work)}
-    _confine(pause, {(r.host, r.site) for r in streak}, usable, old)
+    _confine(pause, {(r.host, r.site) for r in streak} | {(seen.host, seen.site)}, usable, old)
     if pause.is_local and lasted > _SLOW_S:
         return  # slow failures on a few hosts are for the quarantine alone
     if pause.is_local:
@@ -147,6 +153,8 @@ def _trip(
 
 def _is_worth_waiting_for(kind: Kind, streak: Sequence[Result], peers: Sequence[Peer]) -> bool:
     """If it has worked, if a job has got far past every failure, or if the errors say so."""
+    if 2 * sum(result.is_bug for result in streak) > len(streak):
+        return False
     longest = max(result.wall_s for result in streak)
     has_worked = kind.successes or any(peer.outlasts(far_longer(longest)) for peer in peers)
     return bool(has_worked) or 2 * sum(result.is_passing for result in streak) > len(streak)
@@ -225,7 +233,9 @@ def take_trial(
     ):
         resume(knowledge, work, now)
         return False
-    gap = max(min((now - pause.since) / 12, _LONGEST_GAP_S), policy.breaker.trial, pause.lasted / 4)
+    gap = max(
+        min(max((now - pause.since) / 12, pause.lasted / 4), _LONGEST_GAP_S), policy.breaker.trial
+    )
     # Those that have tried least go first: they have retries left, and may not be broken.
     if now < pause.next_trial + policy.breaker.trial * min(tried, 8):
         return False

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
     from crabwrap.core.decision import Decision
     from crabwrap.core.history import History
+    from crabwrap.core.learn.knowledge import Doubt
     from crabwrap.core.learn.observation import Observation, Surroundings
     from crabwrap.core.node import Node
     from crabwrap.core.outcome import Facts, Outcome
@@ -32,9 +33,9 @@ if TYPE_CHECKING:
     Turn = Literal["go", "wait", "trial", "fail"]
 
 __all__ = [
-    "MOST_BARRED", "ban", "holds_all", "is_closed", "jobs_wait_until", "lift", "pause_ends",
-    "pool_seen", "relearn", "resubmitted", "set_aside_after", "settle", "succeeded", "tidy", "turn",
-    "waits", "wants_peers",
+    "MOST_BARRED", "ban", "doubt_of", "holds_all", "is_closed", "jobs_wait_until", "lift", "mended",
+    "pause_ends", "pool_seen", "relearn", "resubmitted", "set_aside_after", "settle", "succeeded",
+    "tidy", "turn", "waits", "wants_peers",
 ]  # fmt: skip
 _MANY_RUNS = 20
 
@@ -50,6 +51,8 @@ def settle(
 ) -> Node:
     """Learn from an attempt, decide it, and return the node with that attempt as its last."""
     seen, history = observe(policy, node.entries, outcome, now), node.history
+    if node.pending and node.pending.time:
+        seen.queued_s = max(seen.time - node.pending.time, seen.wall_s)
     if seen.cause is None:
         succeeded(knowledge, policy, seen)
         return node.decided(policy, outcome, now, run)
@@ -58,6 +61,8 @@ def settle(
     facts.update(_explanations(knowledge, seen, history))
     facts.update(around.limits(outcome, seen.cause))
     outcome = outcome.replace(learned=facts or outcome.learned)
+    if outcome.time is None:  # a program's, which an outage can only explain by its time
+        outcome.time = now
     decision = decide(policy, history, outcome)
     is_scout, awaits = _note_decision(knowledge, policy, seen, decision, around)
     if awaits in knowledge.doubts:
@@ -86,6 +91,11 @@ def succeeded(knowledge: Knowledge, policy: Policy, seen: Observation) -> None:
     """No decision depends on this, so the hooks keep successes in a journal and bring them late."""
     sizing.note_success(knowledge, seen)
     _note_result(knowledge, policy, seen)
+    if seen.reruns and policy.quarantine.enabled:  # HTCondor requeued it, and no hook saw that
+        quarantine.review(knowledge, policy, seen, ALONE)
+    last = seen.earlier[-1] if seen.earlier else None
+    if last and last.host and last.cause not in OUT_OF:
+        knowledge.went_back = last.host == seen.host
     hopeless.note_success(knowledge, seen)
     breaker.note_success(knowledge, seen)
     if policy.sizing.enabled:
@@ -102,6 +112,7 @@ def _note_result(knowledge: Knowledge, policy: Policy, seen: Observation) -> Non
     kind.failures += failed and not seen.alike and not is_known
     if not failed:
         kind.successes += 1
+        kind.last_success = max(kind.last_success, seen.began)
         kind.usual_rate = kind.failures / (kind.failures + kind.successes)
     result = Result(
         failed=failed,
@@ -111,6 +122,7 @@ def _note_result(knowledge: Knowledge, policy: Policy, seen: Observation) -> Non
         wall_s=seen.wall_s,
         is_repeat=bool(seen.alike),
         is_passing=seen.is_passing,
+        is_bug=seen.is_bug,
     )
     kind.recent = [*kind.recent, result][-max(WINDOW, 2 * policy.breaker.sample) :]
 
@@ -170,22 +182,27 @@ def _note_decision(
     is_scout = sizing.note_shortage(knowledge, policy, seen, decision)
     if policy.sizing.enabled and seen.cause in OUT_OF:
         sizing.review(knowledge, policy, seen.work)
-    role = policy.hopeless.enabled and hopeless.note_decision(
-        knowledge, policy, seen, decision, around
-    )
-    if role == "doubt":
-        return False, hopeless.key_of(seen)
+    goes_ahead, awaits = False, None
+    if policy.hopeless.enabled:
+        goes_ahead, awaits = hopeless.note_decision(knowledge, policy, seen, decision, around)
+    if awaits:
+        return False, awaits
     is_held = seen.alike and seen.work in knowledge.pauses
-    return is_scout or role == "scout", f"{seen.work} again" if is_held else None
+    return is_scout or goes_ahead, f"{seen.work} again" if is_held else None
 
 
 def waits(knowledge: Knowledge) -> dict[str, float]:
     """Until when a node with each of these among its `wait_keys` need not ask for its `turn`."""
     times = {key: doubt.next_look for key, doubt in knowledge.doubts.items()}
+    times.update({key + hopeless.LAST: doubt.until for key, doubt in knowledge.doubts.items()})
     for work, pause in knowledge.pauses.items():
         if not pause.is_local:
             times[work if holds_all(pause) else f"{work} again"] = pause.next_trial
     return times
+
+
+def doubt_of(knowledge: Knowledge, node: Node) -> Doubt | None:
+    return knowledge.doubts.get((node.awaits or "").removesuffix(hopeless.LAST))
 
 
 def turn(
@@ -195,6 +212,9 @@ def turn(
     tidy(knowledge, policy, now)
     last = node.attempts[-1]
     work, key = last.outcome.work or "", node.awaits
+    doubt = doubt_of(knowledge, node)
+    if doubt and key not in knowledge.doubts and now < doubt.until:
+        return "wait"
     if key and key in knowledge.doubts:
         is_shortage = last.decision.cause in OUT_OF
         verdict = hopeless.verdict(knowledge, policy, key, node.name, is_shortage, now, around)
@@ -232,24 +252,36 @@ def pool_seen(knowledge: Knowledge) -> PoolSeen:
     hosts, sites = (knowledge.places[level] for level in LEVELS)
     site = next(iter(sites)) if len(sites) == 1 else None
     is_only = site and sites[site].runs >= _MANY_RUNS
-    return PoolSeen(is_large=len(hosts) > MANY_HOSTS, only_site=site if is_only else None)
+    return PoolSeen(
+        is_large=len(hosts) > MANY_HOSTS,
+        only_site=site if is_only else None,
+        went_back=knowledge.went_back,
+    )
 
 
 def relearn(policy: Policy, nodes: Iterable[Node], now: float) -> Knowledge:
     """From the attempts as they were decided. What ran beside each is no longer known."""
-    past = [
-        (entry, observe(policy, node.entries[:n], entry.outcome, entry.decided, entry.decision))
-        for node in nodes
-        for n, entry in enumerate(node.entries)
-        if isinstance(entry, Attempt)
-    ]
-    knowledge = Knowledge.blank()
+    past: list[tuple[Attempt, Observation]] = []
+    renewals: set[float] = set()
+    for node in nodes:
+        for n, entry in enumerate(node.entries):
+            if isinstance(entry, Attempt):
+                before = node.entries[:n]
+                seen = observe(policy, before, entry.outcome, entry.decided, entry.decision)
+                past.append((entry, seen))
+            elif entry.resubmit.time:
+                renewals.add(entry.resubmit.time)
+    knowledge, due = Knowledge.blank(), sorted(renewals, reverse=True)
     for attempt, seen in sorted(past, key=lambda found: found[0].decided):
+        while due and due[-1] < attempt.decided:
+            resubmitted(knowledge, due.pop())
         if seen.cause is None:
             succeeded(knowledge, policy, seen)
         else:
             _note_failure(knowledge, policy, seen, ALONE, False)
             _note_decision(knowledge, policy, seen, attempt.decision, ALONE)
+    if due:
+        resubmitted(knowledge, due[0])
     tidy(knowledge, policy, now)
     return knowledge
 
@@ -269,3 +301,10 @@ def resubmitted(knowledge: Knowledge, now: float) -> None:
     for work in list(knowledge.pauses):
         breaker.resume(knowledge, work, now)
     knowledge.doubts, knowledge.given_up, knowledge.resubmitted = {}, [], now
+
+
+def mended(knowledge: Knowledge, work: str, now: float) -> None:
+    """A person has edited the submit file of a node that waits, which makes it another kind."""
+    if work in knowledge.pauses:
+        breaker.resume(knowledge, work, now)
+    knowledge.doubts = {k: d for k, d in knowledge.doubts.items() if not k.startswith(f"{work} ")}

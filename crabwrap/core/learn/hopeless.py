@@ -1,8 +1,12 @@
 """Holds back retries that look hopeless, while a few nodes try theirs for the others.
 
 A guess only delays a node. If one scout recovers, they all come back. They fail only once every
-scout has spent its retries, and the failure has outlasted a short fault. A failure with no error
-line is like no other, and a node's own RETRY is always honoured.
+scout has spent its retries. A failure with no error line is like no other, and a node's own RETRY
+is always honoured.
+
+Plain DAGMan puts a retry behind the whole queue, and so outlives an outage that is shorter than its
+retries' laps. Holding retries back empties the queue. So while nothing of the kind succeeds, the
+scouts keep their last retry for the time when plain DAGMan would have made its own.
 """
 
 from __future__ import annotations
@@ -25,6 +29,9 @@ _MOST_SCOUTS = 30
 _SAMPLED = 10  # after the first few, one node in so many is a scout
 _SHORT_FAULT_S = 180
 _LOOK_S = 30
+_SAMPLE_S, _SAMPLES = 60, 8  # the least gap between further scouts, and about how many there are
+_MOST_LAPS = 3
+LAST = " last"  # after a doubt's key: what a scout awaits before its last retry
 _MISTAKE = 0.002  # the chance that retries which do help have all failed so far
 
 
@@ -34,38 +41,46 @@ def note_decision(
     seen: Observation,
     decision: Decision,
     around: Surroundings,
-) -> Literal["scout", "doubt", None]:
-    """Whether the retry goes ahead of new nodes, so that the DAG finds out early, or waits."""
+) -> tuple[bool, str | None]:
+    """Whether the retry goes ahead of new nodes, to find out early; and what it awaits."""
     kind = knowledge.kind(seen.work)
-    if decision.free:
-        return None
-    was_scout = _call_back(knowledge, kind, seen)
-    if not (seen.has_line and (seen.blameable or seen.cause in OUT_OF)):
-        return None
-    prospects, repeats = _count(knowledge, kind, seen, decision), len(seen.alike)
+    was_scout = not decision.free and _call_back(knowledge, kind, seen)
+    if decision.free or not (seen.has_line and (seen.blameable or seen.cause in OUT_OF)):
+        return False, None
+    key, prospects = key_of(seen), _count(knowledge, kind, seen, decision, around)
     if decision.action != "retry" or prospects.recovered:
-        return None
+        return False, None
+    is_shortage, repeats = seen.cause in OUT_OF, len(seen.alike)
+    if key in knowledge.doubts:
+        knowledge.doubts[key].until = _until(kind, prospects, is_shortage)
     # A scout of a shortage is dear, since each of its retries asks for more.
-    is_shortage = seen.cause in OUT_OF
     is_early = not repeats and prospects.nodes <= policy.hopeless.nodes + 2 * (not is_shortage)
     is_sampled = not repeats and prospects.nodes % _SAMPLED == 0
     if was_scout or is_early or (is_sampled and len(prospects.scouts) < _MOST_SCOUTS):
         prospects.scouts.append(seen.node)
+        is_kept = decision.retries_left == 0 and key in knowledge.doubts
         # Any other retry keeps its place. Ahead, it could meet the same short fault again.
-        return "scout" if is_shortage and is_early else None
+        return is_shortage and is_early, key + LAST if is_kept else None
     is_owed = repeats < policy.hopeless.max_retries or decision.delay_s
     if is_owed or not _looks_hopeless(knowledge, policy, seen, prospects, around):
-        return None
+        return False, None
     doubt = Doubt(name=kind.name, text=seen.text, next_look=seen.time + _LOOK_S)
-    touch(knowledge.doubts, key_of(seen), doubt, MOST_DOUBTS)
-    return "doubt"
+    touch(knowledge.doubts, key, doubt, MOST_DOUBTS).until = _until(kind, prospects, is_shortage)
+    return False, key
+
+
+def _until(kind: Kind, prospects: Prospects, is_shortage: bool) -> float:
+    """Before this the doubt cannot be proven. Where siblings succeed meanwhile, nothing is down."""
+    return 0 if is_shortage or kind.last_success >= prospects.since else prospects.until
 
 
 def key_of(seen: Observation) -> str:
     return f"{seen.work} {seen.rule} {seen.signature}"
 
 
-def _count(knowledge: Knowledge, kind: Kind, seen: Observation, decision: Decision) -> Prospects:
+def _count(
+    knowledge: Knowledge, kind: Kind, seen: Observation, decision: Decision, around: Surroundings
+) -> Prospects:
     key, now, repeats = key_of(seen), seen.time, len(seen.alike)
     if key in kind.prospects and kind.prospects[key].since < knowledge.resubmitted:
         del kind.prospects[key]  # a person has looked since, and probably mended something
@@ -76,7 +91,15 @@ def _count(knowledge: Knowledge, kind: Kind, seen: Observation, decision: Decisi
     prospects.again += repeats == 1
     prospects.exhausted += bool(repeats) and decision.action != "retry"
     if not repeats:
-        prospects.latest = now
+        # The slots that other kinds have had are no part of a lap of this kind's retries.
+        share = (len(around.of_kind(seen.work)) + 1) / (len(around.peers) + 1)
+        prospects.lap_s += (now - prospects.latest) * share
+        lap_s = min(prospects.lap_s + seen.wall_s, seen.queued_s or float("inf"))
+        laps = min((decision.retries_left or 0) + 1, _MOST_LAPS)
+        prospects.latest, prospects.until = (
+            now,
+            now + max(laps * lap_s - seen.wall_s, _SHORT_FAULT_S),
+        )
     return prospects
 
 
@@ -99,6 +122,8 @@ def _looks_hopeless(
     prospects: Prospects,
     around: Surroundings,
 ) -> bool:
+    if policy.when_exhausted == "park":  # only a node's own last attempt can park it
+        return False
     if seen.cause in OUT_OF:  # one raise is always worth trying
         return bool(seen.alike) and prospects.again >= policy.hopeless.nodes
     is_outage = seen.is_passing and seen.work not in knowledge.given_up
@@ -149,26 +174,34 @@ def verdict(
     ):
         knowledge.doubts.pop(key, None)
         return "go"
-    # Where siblings succeed meanwhile, nothing is down. Otherwise, outlast a short fault.
-    span = prospects.latest - prospects.since
-    is_alone = not (is_shortage or knowledge.kind(work).successes)
-    until = prospects.latest + _SHORT_FAULT_S + span / 20 if is_alone else 0
-    doubt.is_proven = not prospects.scouts and now >= until
+    doubt.until = _until(knowledge.kind(work), prospects, is_shortage)
+    doubt.is_proven = not prospects.scouts and now >= doubt.until
     if doubt.is_proven:
         doubt.next_look = 0
         return "fail"
     doubt.next_look = now + max(_LOOK_S, (now - prospects.since) / 20)
-    if prospects.scouts:
-        return "wait"
-    doubt.next_look = min(doubt.next_look, until)
-    if prospects.wall_s > _LOOK_S or now < prospects.heard + _LOOK_S:
-        return "wait"
-    prospects.scouts.append(node)
-    return "go"
+    if now < doubt.until:
+        doubt.next_look = min(doubt.next_look, doubt.until)
+        if _wants_scout(prospects, now) and not around.of_kind(work):
+            prospects.scouts.append(node)
+            prospects.sampled = now
+            return "go"
+    return "wait"
+
+
+def _wants_scout(prospects: Prospects, now: float) -> bool:
+    """Once no new nodes come, one of those that wait tries now and then."""
+    if prospects.sampled < prospects.latest:
+        return now >= prospects.latest + _SAMPLE_S
+    gap = max(_SAMPLE_S, prospects.wall_s, (prospects.until - prospects.latest) / _SAMPLES)
+    return prospects.sampled + gap <= now <= prospects.until - prospects.wall_s
 
 
 def _still_stands(policy: Policy, prospects: Prospects, now: float) -> bool:
     """Not if the scouts have gone silent, or have ended without showing anything."""
     if not prospects.scouts:
         return prospects.exhausted >= policy.hopeless.nodes
-    return now < prospects.heard + policy.breaker.patience + 10 * prospects.wall_s
+    return (
+        now
+        < max(prospects.heard, prospects.until) + policy.breaker.patience + 10 * prospects.wall_s
+    )

@@ -63,6 +63,7 @@ class Result(Record):
     wall_s: float
     is_repeat: bool  # its node had failed like this before
     is_passing: bool = False  # its error names a fault that tends to pass
+    is_bug: bool = False  # it names a mistake in the program
 
 
 class Fit(Record):
@@ -81,6 +82,9 @@ class Prospects(Record):
     latest: float  # when a new node last met it
     heard: float  # when any node last did
     wall_s: float  # how long that run took
+    lap_s: float = 0  # how long the kind's nodes have taken to meet it once each
+    until: float = 0  # when plain DAGMan would start the last of their retries
+    sampled: float = 0  # when a waiting node was last made a scout
     nodes: int = 0
     again: int = 0  # nodes whose retry failed alike
     exhausted: int = 0  # nodes that spent all their retries on it
@@ -97,6 +101,7 @@ class Kind(Record):
     name: str = ""
     successes: int = 0
     failures: int = 0  # not counting repeats
+    last_success: float = -1  # when that began
     usual_rate: float = 0  # of failure, as of its last success
     recent: list[Result] = []
     outage: Outage | None = None  # the last one
@@ -131,6 +136,7 @@ class Doubt(Record):
     name: str  # of the kind
     text: str
     next_look: float
+    until: float = 0  # it lasts at least so long, unless a scout recovers
     is_proven: bool = False
 
 
@@ -157,6 +163,7 @@ class Summary(Record):
     doubts: dict[str, Doubt] = {}  # by kind, rule and signature
     given_up: list[str] = []  # the kinds whose pause ran out of patience
     resubmitted: float = 0  # when a person last did that
+    went_back: bool = False  # the last retry to succeed did so on the host where it had failed
     held_for: Sequence[str] = ()  # the resources that this pool is known to enforce
     folded: Folded = Folded(length=0, digest="")
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from crabwrap.core.policy import Policy
     from crabwrap.core.pool import Matches
 
-_VARYING = r"""'[^']*'|"[^"]*"|\S*[/@\d]\S*|\w+\.\w[\w.]*"""  # from one node's error to the next
+_VARYING = r"""(?<!\w)'[^']*'|"[^"]*"|\S*[/@\d]\S*|\w+\.\w[\w.]*"""  # between nodes' errors
 _PASSING = (
     "timed out", "timeout", "connection refused", "connection reset", "connection closed",
     "connection aborted", "connectionerror", "unreachable", "unavailable", "temporar", "try again",
@@ -32,9 +32,10 @@ _PASSING = (
 )  # fmt: skip
 # These name a mistake in the program, whatever words they quote.
 _BUGS = (
-    "TypeError", "NameError", "AttributeError", "KeyError", "SyntaxError", "ImportError",
-    "ModuleNotFoundError",
+    "TypeError", "NameError", "AttributeError", "KeyError", "IndexError", "SyntaxError",
+    "AssertionError", "ZeroDivisionError", "UnboundLocalError",
 )  # fmt: skip
+_IMPORTS = ("ImportError", "ModuleNotFoundError")  # a bug, or a file system that is down
 WINDOW = 64  # of a kind's latest results
 SAME_TIME_S = 2  # jobs that start together are logged this far apart
 _MOST_EARLIER = 20
@@ -81,7 +82,9 @@ class Observation(Record):
     proof: Sequence[str] = ()  # hosts that a probe found bad
     has_line: bool = False  # whether it left an error line, without which it is like no other
     is_passing: bool = False  # that line names a fault which tends to pass
+    is_bug: bool = False  # it names a mistake in the program
     has_own_retry: bool = False
+    queued_s: float | None = None  # from its PRE to its end
 
     @property
     def began(self) -> float:
@@ -179,7 +182,9 @@ def observe(
     if cause and (not recorded or recorded.cause):
         rule = None if recorded else policy.match(outcome, cause)
         seen.rule = rule.name if rule else recorded.rule if recorded else None
-        _add_failure(seen, outcome.replace(cause=cause), cause)
+        verdict = recorded or rule
+        if not (verdict and verdict.action == "succeed"):
+            _add_failure(seen, outcome.replace(cause=cause), cause)
     return seen
 
 
@@ -203,14 +208,16 @@ def _add_failure(seen: Observation, outcome: Outcome, cause: Cause) -> None:
     if cause == "host" and seen.host:
         seen.proof, seen.text = [seen.host], outcome.message or line or "a probe failed"
     seen.has_line, seen.has_own_retry = bool(line), outcome.own_retries is not None
+    seen.is_bug = line.startswith(_BUGS)
     seen.is_passing = seen.blameable and (
         cause in ("input", "output") or _names_passing_fault(line)
     )
 
 
 def _names_passing_fault(line: str) -> bool:
-    words = line.lower()
-    return not line.startswith(_BUGS) and any(fault in words for fault in _PASSING)
+    # A path or an option can hold any word.
+    words = re.sub(r"(?<!\S)(-|['\"]?\.*/)\S*", "", line.lower())
+    return not line.startswith(_BUGS + _IMPORTS) and any(fault in words for fault in _PASSING)
 
 
 def _earlier_failures(entries: Sequence[Attempt | Renewal]) -> list[EarlierFailure]:

@@ -131,10 +131,26 @@ def review(knowledge: Knowledge, policy: Policy, seen: Observation, around: Surr
             ):
                 failure = seen.text if seen.blameable else "they failed, and ran again"
                 why = f"{counted(len(case), 'node')} failed here, and the same work does better"
-                works = sorted({mark.work for mark in case})
+                works = _shown_better(knowledge, level, name, case, around)
                 bar = Bar(why=f"{why} elsewhere: {failure}", since=seen.time, works=works)
                 _bar(knowledge, policy, level, name, bar)
                 break
+
+
+def _shown_better(
+    knowledge: Knowledge, level: str, name: str, marks: Sequence[Mark], around: Surroundings
+) -> list[str]:
+    """The kinds among these that have done well elsewhere. Any other may have no other place."""
+    onset, lasted = min(mark.began for mark in marks), _lasted(marks)
+    return [
+        work
+        for work in sorted({mark.work for mark in marks})
+        if _elsewhere(knowledge, level, name, work, onset, lasted, around)[1]
+    ]
+
+
+def _lasted(marks: Sequence[Mark]) -> float:
+    return sorted(mark.wall_s for mark in marks)[(len(marks) - 1) * 3 // 4]
 
 
 def _still_counts(knowledge: Knowledge, mark: Mark, around: Surroundings) -> bool:
@@ -149,7 +165,7 @@ def _chance(
     """That a place like any other would have failed all these jobs, as quickly as it did."""
     from math import comb
 
-    lasted = sorted(mark.wall_s for mark in marks)[(len(marks) - 1) * 3 // 4]
+    lasted = _lasted(marks)
     works, onset = {mark.work for mark in marks}, min(mark.began for mark in marks)
     well_here = [
         peer.started
@@ -201,9 +217,11 @@ def _elsewhere(
 def _has_other_host(knowledge: Knowledge, seen: Observation, around: Surroundings) -> bool:
     if around.has_asked and not around.matches:
         return True
-    machines = around.matches.machines if around.matches else ()
-    others: list[Machine | Peer | Result] = [*machines, *around.peers]
-    others += knowledge.kind(seen.work).recent
+    others: Sequence[Machine | Peer | Result] = (
+        around.matches.machines
+        if around.matches
+        else [*around.of_kind(seen.work), *knowledge.kind(seen.work).recent]
+    )
     return any(
         other.host not in (None, seen.host) and not knowledge.bar_on(other.host, other.site)
         for other in others
@@ -219,7 +237,8 @@ def _bar(knowledge: Knowledge, policy: Policy, level: str, name: str, bar: Bar) 
     bar.until = bar.since + max(min(first * 2 ** min(place.strikes, 20), LONGEST_S), first)
     if old and bar.works:  # it was closed to other kinds already
         bar.works = sorted({*old.works, *bar.works})
-    if len(bar.works) >= _KINDS_FOR_ALL:
+    # A place where some kind still succeeds may be that kind's only one.
+    if len(bar.works) >= _KINDS_FOR_ALL and place.in_a_row >= len(place.marks):
         bar.works = []
     place.strikes += not old
     bars[name] = bar
