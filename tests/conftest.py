@@ -17,6 +17,15 @@ settings.load_profile("seeded")
 os.environ["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
 
 
+def pytest_collection_modifyitems(items):
+    """Tests that mostly wait go first, so that those that compute fill the time."""
+    long = [item for item in items if item.get_closest_marker("minutes")]
+    items[:] = [item for item in items if item not in long]
+    items.sort(key=lambda item: not item.get_closest_marker("pool"))
+    for n, item in enumerate(long):
+        items.insert(2 * n, item)  # a worker takes two at first
+
+
 def pytest_runtest_setup(item):
     # Only scripts/pool sets this, so no test can reach a person's real schedd.
     if item.get_closest_marker("pool") and "CRABWRAP_POOL" not in os.environ:

@@ -39,7 +39,7 @@ class Dag:
         self.peers, self.seen_since = [], 0  # what the event log shows
         self.matches, self.has_collector = None, False
 
-    def ends(self, node=None, began=None, **facts):
+    def ends(self, node=None, began=None, ready=0, **facts):
         """POST. Returns the decision."""
         self.attempts += 1
         name = node or f"n{len(self.nodes) + 1}"
@@ -47,7 +47,7 @@ class Dag:
         ended = (self.now if began is None else began) + (facts["wall_s"] or 0)
         self.now = max(self.now, ended)
         outcome = Outcome(node=name, time=ended, **facts)
-        started = self.nodes.get(name, Node(name=name)).prepared(Pending())
+        started = self.nodes.get(name, Node(name=name)).prepared(Pending(time=ready))
         wants_peers = door.wants_peers(self.known, self.policy, started, outcome)
         around = self._around() if wants_peers else Surroundings()
         if wants_matches(self.policy, outcome):

@@ -2,9 +2,11 @@
 
 import pytest
 from core.dags import BUG, DOWN, OFF, Dag, T, policy_with
+from core.stories import rules
 
 from crabwrap.core.learn import door
 from crabwrap.core.learn.knowledge import Outage, Pause
+from crabwrap.core.outcome import Resubmit
 
 HOUR = 3600
 
@@ -44,7 +46,7 @@ def ends_at(dag):
 
 
 def test_a_kind_that_has_worked_is_paused_when_most_of_its_latest_nodes_fail():
-    why = f"its latest nodes all failed (exit 1: {BUG})"
+    why = f"its latest nodes failed (exit 1: {BUG})"
     times = {"began": T + 40, "since": T + 200, "next_trial": T + 215}
     assert paused().known.pauses == {"fit": Pause(name="fit.py", why=why, lasted=10, **times)}
 
@@ -514,3 +516,66 @@ def test_jobs_that_are_doing_well_count_against_an_abort(wall_s, failures):
     dag = working(20, breaker={"action": "abort"})
     dag.beside(times=5, wall_s=wall_s)
     assert [dag.fails().action for _ in range(failures)] == ["retry"] * (failures - 1) + ["abort"]
+
+
+# What only looks like an outage.
+
+
+def test_an_error_that_names_a_mistake_is_not_waited_for():
+    assert failures_to_pause(working(), log="KeyError: 'pt'") is None
+
+
+def test_failures_that_a_rule_accepts_are_successes():
+    dag = working()
+    dag.policy = dag.policy.replace(rules=rules({"action": "succeed"}).rules)
+    assert failures_to_pause(dag) is None
+    assert dag.known.kind("fit").successes == 74
+
+
+@pytest.mark.parametrize("began, is_paused", [(T - 3, True), (T - 2, False)])
+@pytest.mark.parametrize("has_ended", [True, False])
+def test_a_few_that_time_out_beside_one_that_does_well_are_no_outage(began, is_paused, has_ended):
+    dag = Dag()
+    if has_ended:
+        dag.succeeds(began=began, wall_s=5)
+    else:
+        dag.beside(started=began)
+    dag.fails(times=3, began=T, log="the solver timed out", own_retries=0)
+    assert bool(dag.known.pauses) == is_paused
+
+
+@pytest.mark.parametrize(
+    "line", ["unrecognized arguments: --timeout 5", "no such file: '/temporary/a'"]
+)
+def test_a_path_or_an_option_names_no_passing_fault(line):
+    assert failures_to_pause(Dag(), log=line) is None
+
+
+def test_a_pause_on_a_few_hosts_widens_when_a_last_retry_fails_on_another():
+    dag = Dag()
+    dag.beside(host="b", wall_s=1)
+    for node, host in zip("ABC", "aca"):
+        dag.fails(node, host=host, log=DOWN, own_retries=1)
+    dag.fails("A", host="c", log=DOWN, own_retries=1)
+    assert dag.known.pauses["fit"].hosts == ["a", "c"]
+    assert dag.fails("B", host="b", log=DOWN, own_retries=1).free == "outage"
+    assert not dag.known.pauses["fit"].is_local
+
+
+def test_it_ends_when_the_submit_file_is_mended():
+    dag = paused()
+    door.mended(dag.known, "plot", dag.now)
+    assert dag.known.pauses
+    door.mended(dag.known, "fit", dag.now)
+    assert not dag.known.pauses
+
+
+@pytest.mark.parametrize("failures", [0, 1])
+def test_a_pause_that_a_resubmit_ended_is_not_learned_again(failures):
+    dag = paused()
+    assert door.relearn(dag.policy, dag.nodes.values(), dag.now).pauses
+    dag.nodes["n5"] = dag.nodes["n5"].resubmitted(Resubmit(node="n5", time=dag.now + 1), 1)
+    dag.resubmit()
+    for _ in range(failures):
+        dag.fails()
+    assert not door.relearn(dag.policy, dag.nodes.values(), dag.now).pauses

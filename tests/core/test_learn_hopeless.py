@@ -27,8 +27,12 @@ def waiting(dag):
 
 
 def next_look(dag):
-    (time,) = door.waits(dag.known).values()
-    return time
+    return door.waits(dag.known)[dag.nodes["n7"].awaits]
+
+
+def until(dag):
+    (doubt,) = dag.known.doubts.values()
+    return doubt.until
 
 
 # Who waits.
@@ -44,13 +48,16 @@ def test_the_decision_and_the_dag_say_so():
     dag = broken(work_name="fit.py")
     said = " No sibling has recovered from this, so it waits while a few try."
     assert [dag.nodes[name].reason.endswith(said) for name in ("n5", "n6")] == [False, True]
-    doubt = Doubt(name="fit.py", text=f"exit 1: {BUG}", next_look=T + 40)
+    doubt = Doubt(name="fit.py", text=f"exit 1: {BUG}", next_look=T + 40, until=T + 190)
     assert list(dag.known.doubts.values()) == [doubt]
 
 
-def test_a_scout_keeps_all_its_retries():
+def test_a_scout_keeps_its_last_retry_until_a_short_fault_would_be_over():
     dag = broken()
-    assert (dag.fails("n1").action, dag.turn("n1")) == ("retry", "go")
+    assert dag.fails("n1").action == "retry"
+    assert door.doubt_of(dag.known, dag.nodes["n1"]).until == T + 190
+    assert door.turn(dag.known, dag.policy, dag.nodes["n1"], T + 189) == "wait"
+    assert [dag.turn("n1", at=T + s) for s in (189, 190)] == ["wait", "go"]
     assert dag.fails("n1").exhausted
 
 
@@ -182,8 +189,7 @@ def test_they_come_back_if_the_policy_turns_it_off():
 @pytest.mark.parametrize("silent_s, turn", [(6 * 3600 + 99, "wait"), (6 * 3600 + 100, "go")])
 def test_they_come_back_if_the_scouts_go_silent(silent_s, turn):
     dag = broken()
-    dag.fails("n1")
-    assert dag.turn("n6", at=dag.now + silent_s) == turn
+    assert dag.turn("n6", at=until(dag) + silent_s) == turn
 
 
 @pytest.mark.parametrize("spent, turn", [(2, "go"), (3, "fail")])
@@ -196,31 +202,60 @@ def test_they_come_back_if_too_few_scouts_spent_their_retries_on_it(spent, turn)
 
 def test_they_fail_once_the_scouts_have_and_it_has_lasted_three_minutes_more():
     dag = spend(broken(wall_s=31), wall_s=31)
+    dag.beside(wall_s=1)  # so that no further scout is sent
     assert (dag.turn("n6", at=T + 210), next_look(dag)) == ("wait", T + 211)
     assert [dag.turn(name, at=T + 211) for name in ("n6", "n7")] == ["fail", "fail"]
     assert [(d.is_proven, d.next_look) for d in dag.known.doubts.values()] == [(True, 0)]
 
 
-def test_the_longer_new_nodes_have_met_it_the_longer_it_must_last():
+@pytest.mark.parametrize(
+    "others, ready, laps_s",
+    [(0, 0, 2 * 2100), (3, 0, 2 * (500 + 100)), (0, T + 1800, 2 * 300)],
+    ids=["alone", "with a quarter of the slots", "fed slowly by its parents"],
+)
+def test_it_must_last_until_plain_dagman_would_have_made_its_last_retry(others, ready, laps_s):
     dag = broken(wall_s=100)
-    dag.fails(began=T + 2000, wall_s=100)
-    spend(dag, wall_s=100)
-    assert [dag.turn("n6", at=T + 2100 + s) for s in (279, 280)] == ["wait", "fail"]
+    dag.beside(times=others, work="plot")
+    dag.fails(began=T + 2000, wall_s=100, ready=ready)
+    assert until(dag) == T + 2100 + laps_s - 100
 
 
-def test_meanwhile_one_tries_every_half_minute_if_that_is_cheap():
-    dag = spend(broken(wall_s=30), wall_s=30)
-    assert door.turn(dag.known, dag.policy, dag.nodes["n6"], T + 59) == "wait"
-    assert door.turn(dag.known, dag.policy, dag.nodes["n6"], T + 60) == "go"
-    assert dag.turn("n7", at=T + 1000) == "wait"
-    spend(dag, ["n6"])
-    assert dag.turn("n7") == "fail"
+def test_once_no_new_nodes_come_one_that_waits_tries_now_and_then():
+    dag = broken(9)
+
+    def turn(name, seconds):
+        return door.turn(dag.known, dag.policy, dag.nodes[name], T + seconds)
+
+    assert [turn("n6", 69), turn("n6", 70)] == ["wait", "go"]
+    assert [turn("n7", 129), turn("n7", 130)] == ["wait", "go"]
+    dag.succeeds("n7")
+    assert turn("n8", 131) == "go"
+
+
+def test_none_is_sent_that_could_not_end_in_time():
+    dag = broken(wall_s=100)
+    assert [dag.turn("n6", at=T + 160), dag.turn("n7", at=T + 260)] == ["go", "wait"]
+
+
+def test_where_nodes_park_in_the_end_each_gets_its_own_retries():
+    dag = Dag()
+    dag.policy = dag.policy.replace(when_exhausted="park")
+    dag.fails(times=7)
+    assert waiting(dag) == []
+
+
+def test_they_come_back_when_their_submit_file_is_mended():
+    dag = broken()
+    dag.fails(times=7, work="fit2")
+    door.mended(dag.known, "fit", dag.now)
+    assert waiting(dag) == ["n13", "n14"]
 
 
 def test_where_siblings_succeed_nothing_is_down_and_they_fail_at_once():
     dag = Dag(breaker=OFF)
     dag.succeeds(times=100)
     retries_to_doubt(dag)
+    dag.succeeds()
     for n in (1, 2, 3, 4, 5, 10):
         dag.fails(f"broken{n}")
     assert dag.turn("broken12") == "fail"

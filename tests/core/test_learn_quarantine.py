@@ -5,6 +5,7 @@ from core.dags import BUG, DOWN, OFF, Dag, T, machine, matching, policy_with
 
 from crabwrap.core.learn import door
 from crabwrap.core.learn.knowledge import Bar
+from crabwrap.core.placement import to_avoid
 
 DAY = 86400
 
@@ -528,3 +529,50 @@ def test_failures_in_an_outage_blame_no_host_during_it_or_after_it():
     dag.now += 1
     dag.beside(times=50, started=dag.now)
     assert failures_to_blame(dag) == 4
+
+
+# A kind's only host.
+
+
+def test_a_kind_that_has_run_nowhere_else_is_not_kept_off():
+    dag = with_black_hole()
+    dag.fails(host="bad", work="plot")
+    assert dag.is_closed("bad") and not dag.is_closed("bad", work="plot")
+
+
+def test_a_host_where_one_kind_still_succeeds_is_never_closed_to_all():
+    dag = busy(works=("a", "b", "c"))
+    for work in "abc":
+        dag.succeeds(host="bad", work="special")
+        dag.fails(times=6, host="bad", work=work, began=T)
+    assert [dag.is_closed("bad", work=work) for work in ("c", "special")] == [True, False]
+
+
+def test_a_failed_probe_does_not_bar_the_only_host_that_matches():
+    dag = busy(works=("plot",))
+    dag.matches, dag.has_collector = matching(machine("bad")), True
+    probe_fails(dag)
+    assert dag.barred() == []
+
+
+def test_a_host_whose_failures_htcondor_requeues_is_blamed_too():
+    dag = Dag()
+    dag.succeeds(times=20, reruns=[{"host": "bad", "wall_s": 1, "failed": True}])
+    assert dag.barred() == ["bad"]
+
+
+def test_after_a_retry_had_to_go_back_a_first_failure_avoids_nothing():
+    dag = Dag()
+
+    def avoided(node):
+        return to_avoid(dag.nodes[node].history, None, (), door.pool_seen(dag.known)).hosts
+
+    dag.fails("A", host="a")
+    dag.succeeds("A", host="a")
+    dag.fails("B", host="a")
+    assert avoided("B") == []
+    dag.fails("B", host="b")
+    assert avoided("B") == ["a", "b"]
+    dag.succeeds("B", host="c")
+    dag.fails("C", host="a")
+    assert avoided("C") == ["a"]

@@ -127,7 +127,7 @@ def test_it_covers_its_hosts_sites_and_endings():
     assert all([Avoid(hosts=["a"]), Avoid(sites=["N"]), Avoid(endings="3")])
 
 
-@pytest.mark.parametrize("hosts, step_s", [(36, 60), (37, 3600)])
+@pytest.mark.parametrize("hosts, step_s", [(36, 60), (37, 300)])
 def test_its_end_is_rounded_coarsely_only_while_many_machines_are_left(hosts, step_s):
     pool = matching(*numbered(hosts), machine("wn8", "W"))
     assert to_avoid(avoiding(["wn3"], "W"), pool, (), SMALL).step_s(120) == step_s

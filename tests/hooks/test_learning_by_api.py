@@ -1,5 +1,7 @@
 """`prepare(..., submit=FILE)` and `settle` learn by kind as the hooks do, with no pool."""
 
+import time
+
 import htcondor2
 import pytest
 
@@ -49,3 +51,27 @@ def test_one_kinds_hopeless_retries_hold_back_no_other():
     assert retry_of("plot_0") == GO_ON
     settle("state", succeeded(node="fit_0", host="wn"))
     assert prepared("fit_6").exit_code == GO_ON
+
+
+def test_a_node_that_waits_says_for_how_long_and_goes_once_its_submit_file_is_mended(
+    tmp_path, monkeypatch
+):
+    for n in range(7):
+        prepared(f"fit_{n}")
+        settle("state", exited(1, node=f"fit_{n}", host="wn", log="KeyError: energy"))
+    assert prepared("fit_6").wait_s > 5
+    later = time.time() + 40
+    monkeypatch.setattr(time, "time", lambda: later)
+    (tmp_path / "fit.sub").write_text("executable = fit2\nqueue\n")
+    assert [prepared(node).exit_code for node in ("fit_5", "fit_6")] == [GO_ON, GO_ON]
+
+
+def test_a_programs_own_name_for_a_kind_breaks_no_submit_file(tmp_path):
+    for n in range(4):
+        settle(
+            "state", out_of_memory(requested=1000, node=f"fit_{n}", work="align step"), "default"
+        )
+    for n in range(4):
+        settle("state", succeeded(node=f"fit_{n}", memory_mb=2000, work="align step"))
+    assert "align step" in (tmp_path / "state/learned.json").read_text()
+    assert memory("fit_late") == 1000

@@ -152,3 +152,10 @@ def test_a_refusal_is_told_from_finding_no_job_though_it_reads_the_same(dag, job
     assert {dag.fail(f"fit{n}", f"wn{n}") for n in range(8)} == {RETRY}
     assert dag.is_paused()
     assert ("The schedd refuses" in (load_pushed(dag.folder).error or "")) == is_refused
+
+
+def test_jobs_that_release_1_0_barred_are_told_that_nothing_is(tmp_path):
+    dag = Dag(tmp_path)
+    (dag.state / "learned.inc").write_text("# {}\nMY.CrabwrapBarred = time() < 9999999999\n")
+    dag.fail("fit0", "wn")
+    assert any("CrabwrapBarred" in call and "false" in call for call in dag.calls())

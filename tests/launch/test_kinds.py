@@ -134,3 +134,11 @@ def test_the_same_command_under_other_names_stays_apart(project):
     for name in ("fit", "sum"):
         project.write(f"{name}.sub", "executable = run.sh\narguments = $(JOB)\nqueue\n")
     assert project.kinds(["JOB fit fit.sub", "JOB sum sum.sub"]) == [("run.sh", 1)] * 2
+
+
+@pytest.mark.parametrize("attribute", ["Want", "DESIRED_Sites"])
+def test_an_attribute_that_chooses_machines_parts_the_nodes_of_one_file(project, attribute):
+    text = f'executable = a\n+{attribute} = "$(site)"\nrequirements = GLIDEIN_Site == MY.Want\n'
+    project.write("a.sub", f"{text}queue\n")
+    lines = [f'JOB n{n} a.sub\nVARS n{n} site="S{n // 4}"' for n in range(6)]
+    assert sorted(size for _, size in project.kinds(lines)) == [2, 4]

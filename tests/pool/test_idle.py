@@ -51,7 +51,15 @@ def test_the_reason_names_the_change_and_the_cure_works(project):
     project.job("unknown")
     for name in ("wide", "picky"):
         project.run(*shlex.split(found[name].cure, comments=True))
-    done = project.crabwrap("resubmit", "my.dag", "b*", "unknown", "--memory", "256MB", "--wait")
+    done = project.crabwrap(
+        "resubmit",
+        "my.dag",
+        *sorted(n for n in found if n[0] == "b"),
+        "unknown",
+        "--memory",
+        "256MB",
+        "--wait",
+    )
     assert "big, unknown left the queue" in done.stderr
     assert "stay idle" not in done.stderr
     assert [ran.memory for ran in project.runs("big")] == [256]

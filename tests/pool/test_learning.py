@@ -9,8 +9,9 @@ from crabwrap.core.causes import SET_ASIDE
 
 pytestmark = pytest.mark.pool
 
-# A node with VARS ready="0" stays idle until the test edits its job, and is of the same kind.
-WHEN_READY = "+Ready = $(ready:1)\nrequirements = MY.Ready == 1"
+# A node with VARS ready="0" stays idle until the test edits its job. It is of the same kind, since
+# the requirements do not name that attribute themselves.
+WHEN_READY = "+Ready = $(ready:1)\n+Gate = Ready\nrequirements = MY.Gate == 1"
 DOWN = '[ -e "$RECORD/../mended" ] || { echo "the database is down" >&2; exit 1; }'
 EVERYWHERE = 'rank = GLIDEIN_Site == {"SiteA", "SiteB", "SiteC"}[ClusterId % 3]'
 
@@ -38,7 +39,8 @@ def test_a_black_hole_is_quarantined_and_its_failures_are_given_back(project):
     submit = """
         rank = GLIDEIN_Site == "SiteA"
         +Bound = $(bound:0)
-        requirements = MY.Bound == 0 || GLIDEIN_Site == "SiteA"
+        +Gate = Bound
+        requirements = MY.Gate == 0 || GLIDEIN_Site == "SiteA"
     """
     project.job(
         "a", '[ "$SITE" != SiteA ] || [ -e "$RECORD/../mended" ] || exit 1; sleep 6', submit
@@ -153,6 +155,18 @@ def test_a_paused_kind_makes_room_for_another(project):
     assert project.finish() == 0
 
 
+def test_a_paused_kind_whose_nodes_have_several_jobs_makes_room_too(project):
+    project.job("a", DOWN, queue="queue 2")
+    project.job("other")
+    lines = "".join(f"JOB n{i} a.sub\n" for i in range(10))
+    project.dag(f"{lines}JOB other other.sub\nPRIORITY other -1")
+    project.start("--set", "breaker.sample=4", "--set", "breaker.trial=1h", "--", "-maxjobs", "2")
+    project.until(lambda: project.are("succeeded", "other"))
+    assert project.status()["learned"]["paused"] and not project.status()["counts"]["failed"]
+    assert "It waits while its siblings try" in project.crabwrap("explain", "my.dag", "n9").stdout
+
+
+@pytest.mark.minutes
 def test_status_names_retries_that_look_hopeless_and_a_resubmit_lets_them_go(project):
     project.job("a", '[ -e "$RECORD/../mended" ] || { echo "KeyError: energy" >&2; exit 1; }')
     nodes(project, 8)

@@ -57,6 +57,7 @@ def test_a_request_grows_to_the_largest_host_and_no_further(project, own_pool):
     assert "the largest machine that it matches has 1" in project.node("huge")["reason"]
 
 
+@pytest.mark.minutes
 def test_a_broken_program_holds_up_no_other_and_the_dag_ends(project):
     """Plain finishes the sound nodes, and runs each broken one three times.
 

@@ -17,6 +17,8 @@ QUICK = [
     "5 buggy of 15, on one special host",
     "an outage of 25 s, on one host",
     "an outage of 5 minutes",
+    "a vague outage of 15 minutes, from the start",
+    "a tenth always time out",
     "a layer fails 80% of its nodes",
 ]
 
@@ -69,10 +71,17 @@ PLAIN = Tally(finished=1000, seconds=1000, last_finish=500)
     ],
 )
 def test_the_verdict(wrapped, verdict):
-    assert Comparison(1003, PLAIN, replace(PLAIN, **wrapped), None).verdict == verdict
+    assert Comparison(1003, PLAIN, replace(PLAIN, **wrapped), None, True).verdict == verdict
 
 
 @pytest.mark.parametrize("last_finish, verdict", [(850, "kept"), (851, "SLOWER")])
 def test_where_plain_never_ends_the_last_finished_node_gives_the_time(last_finish, verdict):
     wrapped = replace(PLAIN, seconds=9999, last_finish=last_finish)
-    assert Comparison(1000, replace(PLAIN, never_ends=True), wrapped, None).verdict == verdict
+    assert (
+        Comparison(1000, replace(PLAIN, never_ends=True), wrapped, None, False).verdict == verdict
+    )
+
+
+def test_a_wait_with_no_outage_is_told_apart():
+    wrapped = replace(PLAIN, seconds=9999, waited_out=True)
+    assert Comparison(1000, PLAIN, wrapped, None, False).verdict == "waits in vain"
