@@ -166,12 +166,11 @@ def test_a_paused_kind_whose_nodes_have_several_jobs_makes_room_too(project):
     assert "It waits while its siblings try" in project.crabwrap("explain", "my.dag", "n9").stdout
 
 
-@pytest.mark.minutes
 def test_status_names_retries_that_look_hopeless_and_a_resubmit_lets_them_go(project):
     project.job("a", '[ -e "$RECORD/../mended" ] || { echo "KeyError: energy" >&2; exit 1; }')
     nodes(project, 8)
     project.start()
-    project.until(lambda: project.status()["counts"]["failed"] == 5)
+    project.until(lambda: sum(len(project.decisions(f"n{i}")) for i in range(8)) >= 13)
     screen = project.screen()
     assert "Nodes of a.sh wait while a few retry" in screen and "KeyError: energy" in screen
     assert "crabwrap resubmit my.dag # once mended: ends the wait" in screen
