@@ -2,17 +2,36 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from typing import NamedTuple
+
 from crabwrap.core.outcome import Outcome
+
+
+class Run(NamedTuple):
+    """One that ended in the queue, before the attempt's last."""
+
+    host: str | None
+    site: str | None
+    core_seconds: float
+    failed: bool
+    is_wasted: bool
+
+
+def earlier_runs(outcome: Outcome) -> Iterator[Run]:
+    for run in outcome.reruns:
+        if isinstance(run, dict):  # release 1.0 stored whatever a program gave
+            wall = run.get("wall_s")
+            cost = wall if isinstance(wall, (int, float)) and 0 < wall < 1e15 else 0
+            failed = bool(run.get("failed") or run.get("short_of"))
+            place = run.get("host"), run.get("site")
+            yield Run(*place, cost * (outcome.cpus or 1), failed, not run.get("checkpointed"))
 
 
 def core_seconds(outcome: Outcome) -> float:
     """Of the attempt and of its earlier runs in the queue. A job that names no cores had one."""
-    wall = outcome.wall_s or 0
-    for run in outcome.reruns:
-        earlier = run.get("wall_s") if isinstance(run, dict) else None
-        if isinstance(earlier, (int, float)) and 0 < earlier < 1e15:
-            wall += earlier
-    return wall * (outcome.cpus or 1)
+    earlier = sum(run.core_seconds for run in earlier_runs(outcome)) if outcome.reruns else 0
+    return (outcome.wall_s or 0) * (outcome.cpus or 1) + earlier
 
 
 def core_unit(seconds: float) -> tuple[str, int]:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from crabwrap.analysis.fit import MOST_NODES, Barred, Need, Obstacle, Pool
 from crabwrap.analysis.standing import Status, Unmatched
 from crabwrap.attempt.context import Context
-from crabwrap.condor.additions import DISK, MEMORY, Request
 from crabwrap.condor.idle import IdleJob, idle_jobs
+from crabwrap.condor.requests import DISK, MEMORY, Request
 from crabwrap.condor.submit import Description
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.node import Node, Renewal

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from crabwrap.analysis.cost import core_seconds
+from crabwrap.analysis.cost import Run, core_seconds, earlier_runs
 from crabwrap.analysis.sources.entry import Entry
 from crabwrap.core.causes import cause_of, is_blameless
 from crabwrap.core.decision import Decision
@@ -112,20 +112,33 @@ class Summary:
         self.attempts += 1
         self.core_seconds += cost
         self.untimed += not outcome.time or outcome.time > _LATEST_TIME
+        for run in earlier_runs(outcome):
+            self._count_earlier(run)
+            cost -= run.core_seconds
         if cause:
             self.failures[cause] += 1
             self.wasted[cause] = self.wasted.get(cause, 0) + cost * _is_wasted(outcome)
         else:
             self._ended(RESULTS[0], outcome.time)
         if not is_blameless(outcome, cause):
-            for places, name in ((self.hosts, outcome.host), (self.sites, outcome.site)):
-                if name:
-                    place = places.get(name) or places.setdefault(name, Tally())
-                    place.attempts += 1
-                    place.failures += bool(cause)
+            self._tally(outcome.host, outcome.site, bool(cause))
         if outcome.memory_mb and outcome.memory_used_mb:
             point = _power(outcome.memory_mb), _power(outcome.memory_used_mb)
             self.memory[(cause == "memory", *point)] += 1
+
+    def _count_earlier(self, run: Run) -> None:
+        if run.is_wasted:
+            why = "requeued" if run.failed else "evicted"
+            self.failures[why] += 1
+            self.wasted[why] = self.wasted.get(why, 0) + run.core_seconds
+        self._tally(run.host, run.site, run.is_wasted)
+
+    def _tally(self, host: str | None, site: str | None, failed: bool) -> None:
+        for places, name in ((self.hosts, host), (self.sites, site)):
+            if name:
+                place = places.get(name) or places.setdefault(name, Tally())
+                place.attempts += 1
+                place.failures += failed
 
     def _ended(self, result: str, time: float | None) -> None:
         if time and time <= _LATEST_TIME:

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from crabwrap.analysis.dagman import Dagman
-from crabwrap.condor.events import Job
+from crabwrap.condor.job import Job
 from crabwrap.core.learn import door
 from crabwrap.core.learn.knowledge import Knowledge
 from crabwrap.core.policy import Policy

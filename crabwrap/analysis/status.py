@@ -10,12 +10,13 @@ from crabwrap.analysis.dagman import dagman_of
 from crabwrap.analysis.idle import why_idle
 from crabwrap.analysis.standing import Failure, NodeStatus, Status
 from crabwrap.analysis.waits import barred_in, what_it_avoids, why_held, why_queued
-from crabwrap.condor.additions import DISK, MEMORY
 from crabwrap.condor.classads import evaluated
 from crabwrap.condor.dag import read_dag
 from crabwrap.condor.dagman import said_last
-from crabwrap.condor.events import Job, jobs_by_node
+from crabwrap.condor.events import jobs_by_node
+from crabwrap.condor.job import Job
 from crabwrap.condor.outcomes import outcome_of
+from crabwrap.condor.requests import DISK, MEMORY
 from crabwrap.condor.rescue import latest_rescue, read_rescue
 from crabwrap.core.causes import RESOURCES, cause_of
 from crabwrap.core.errors import CrabwrapError
@@ -23,7 +24,7 @@ from crabwrap.core.learn import door
 from crabwrap.core.node import Node
 from crabwrap.core.text import counted, some
 from crabwrap.core.units import round_up
-from crabwrap.core.wording import error_line, missing_file
+from crabwrap.core.wording import error_line, what_is_missing
 from crabwrap.loading.cache import policy_in_force
 from crabwrap.store.graph import Graph
 from crabwrap.store.learned import load_knowledge
@@ -143,11 +144,11 @@ def _note_failures(status: Status, shown: NodeStatus, node: Node) -> None:
     last = node.last_attempt
     if last and (cause := last.decision.cause) and node.state != "succeeded":
         outcome = last.outcome.replace(cause=cause)
-        missing = missing_file(outcome)
+        missing = what_is_missing(outcome)
         shown.failure = Failure(
             cause,
             last.decision.code or outcome.signal or outcome.pre_code or outcome.post_code,
-            f"{missing} is missing" if missing else error_line(outcome),
+            f"the {missing} is missing" if missing else error_line(outcome),
             next((getattr(outcome, field) for name, field, _ in RESOURCES if name == cause), None),
         )
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
 
     from crabwrap.attempt.runner.job import RunnerJob
-    from crabwrap.condor.events import Job
+    from crabwrap.condor.job import Job
     from crabwrap.condor.submit import Description
     from crabwrap.core.node import Pending
     from crabwrap.core.policy import Policy

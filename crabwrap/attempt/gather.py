@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import os
+import re
 import time
 
 from crabwrap.attempt import traces
 from crabwrap.attempt.jobs import REMOVED
-from crabwrap.condor.events import Job
+from crabwrap.condor.job import Job
 from crabwrap.condor.outcomes import outcome_of
 from crabwrap.core.causes import OUTPUT_HOLD, cause_of, speaks_for_node
+from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.evidence import Evidence
 from crabwrap.core.outcome import Outcome
 
@@ -20,6 +22,8 @@ if TYPE_CHECKING:
     from crabwrap.attempt.context import Context
     from crabwrap.core.node import Pending
 
+_INPUT_HOLD = 13
+
 
 def gather(
     context: Context, pending: Pending, jobs: Sequence[Job], returned: int | None
@@ -29,7 +33,7 @@ def gather(
     if returned and not any(job.exit_code or job.signal or job.status == "removed" for job in jobs):
         jobs = [_as_returned(jobs[-1], returned)]
     elif returned == 0:
-        jobs = [job if job.is_over else _as_returned(job, 0) for job in jobs]
+        jobs = _not_tolerated([job if job.is_over else _as_returned(job, 0) for job in jobs])
 
     jobs = [job for job in jobs if job.is_over] or jobs
     examined = [_examined(context, pending, job) for job in jobs]
@@ -42,8 +46,19 @@ def gather(
             [p for p in paths if p], evidence.since, context.policy
         )
         outcome.log = log or outcome.log
-        outcome.log_note = None if outcome.log else _why_no_log(job, evidence)
+        outcome.log_note = None if outcome.log else _why_no_log(job, evidence, outcome)
+        if "OutOfMemoryError" in (outcome.log or "") and (heap := _fixed_heap(context)):
+            outcome.findings = {**outcome.findings, "fixed_heap": heap}
     return outcome, evidence
+
+
+def _not_tolerated(jobs: list[Job]) -> list[Job]:
+    """DAGMan 25 can let a node succeed though some of its jobs failed. Those then do not count.
+
+    One that we took out of the queue does: without us, DAGMan would have waited for it.
+    """
+    kept = [j for j in jobs if j.exit_code == 0 or (j.remove_reason or "").startswith("crabwrap ")]
+    return kept if any(job.exit_code == 0 for job in kept) else jobs
 
 
 def _as_returned(job: Job, returned: int) -> Job:
@@ -61,7 +76,9 @@ def _examined(context: Context, pending: Pending, job: Job) -> tuple[Job, Outcom
     evidence = Evidence(directory=context.directory, since=pending.time)
     if job.reruns and job.started:
         evidence.since = max(evidence.since, job.started - 1)
-    if context.policy.report.path and job.status == "ended" or outcome.hold_code == OUTPUT_HOLD:
+    if outcome.hold_code == _INPUT_HOLD:
+        _unmask(context, outcome)
+    if job.status == "ended" or outcome.hold_code == OUTPUT_HOLD or outcome.exit_code is not None:
         _add_report(context, job, outcome, evidence)
     if pending.runner:
         from crabwrap.attempt.runner.returned import read_back
@@ -76,8 +93,28 @@ def _examined(context: Context, pending: Pending, job: Job) -> tuple[Job, Outcom
     return job, outcome, evidence
 
 
+def _unmask(context: Context, outcome: Outcome) -> None:
+    """When an input fails, the worker sends the files of a failed job, which do not exist yet.
+
+    Where we have named any, HTCondor 23 then tells of those in place of the input.
+    """
+    pattern = r"reading from file .*/(\.crabwrap-return|_condor_std(out|err)): \(errno 2\).*"
+    if not re.search(pattern, outcome.hold_reason or ""):
+        return
+    from crabwrap.attempt.inputs import first_unreadable
+
+    start = (outcome.hold_reason or "").partition("reading from file ")[0]
+    if found := first_unreadable(context):
+        path, number = found
+        said = f"{start}reading from file {path}: (errno {number}) {os.strerror(number)}"
+        outcome.hold_subcode, outcome.hold_reason = number, said
+    else:
+        outcome.hold_subcode = 0
+        outcome.hold_reason = "Transfer input files failure. HTCondor has lost the details."
+
+
 def _add_report(context: Context, job: Job, outcome: Outcome, evidence: Evidence) -> None:
-    path = _path(context, job, "report")
+    path = _path(context, job, "report") if context.policy.report.path or outcome.is_held else None
     if not path:
         return
     try:
@@ -110,15 +147,33 @@ def _path(context: Context, job: Job, name: str) -> str | None:
     return os.path.join(context.directory, job.notes.get("initialdir", ""), path)
 
 
-def _why_no_log(job: Job, evidence: Evidence) -> str | None:
+def _fixed_heap(context: Context) -> str | None:
+    """Java's -Xmx, where the submit file gives it a size that does not follow the request."""
+    try:
+        description = context.describe()
+    except CrabwrapError:
+        return None
+    keys = ("arguments", "args", "java_vm_args", "environment", "shell")
+    for key in keys if description else ():
+        value = description and description.value(key)
+        found = re.search(r"-Xmx[0-9]+[kKmMgG]?\b", value or "")
+        if found and description and not re.search(r"(?i)-Xmx\S*memory", description.head):
+            return found[0]
+    return None
+
+
+def _why_no_log(job: Job, evidence: Evidence, outcome: Outcome) -> str | None:
     if not job.notes or job.started is None:
         return None
-    if not (job.notes.get("error") or job.notes.get("output")):
-        return "The submit file names no output or error file."
-    if job.status == "ended" and evidence.logs:
-        return (
-            "The job wrote nothing, or success_exit_code kept its logs: stream_error = true helps."
-        )
+    has_ended = cause_of(outcome) in ("exit", "signal")
+    next_time = " A retry is set up to bring one." * has_ended
+    if job.notes.get("error", os.devnull) == os.devnull:
+        return f"The submit file names no error file.{next_time}"
+    if has_ended and evidence.logs:
+        return "The job wrote nothing."
+    if has_ended:
+        why = "as with success_exit_code or when_to_transfer_output = ON_SUCCESS"
+        return f"HTCondor returned no log from the failed job, {why}.{next_time}"
     return (
         "HTCondor returned no log, as when a job is held or removed. To keep it, set"
         " stream_error = true in the submit file, or turn on [runner] in the policy."

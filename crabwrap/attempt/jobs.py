@@ -6,7 +6,8 @@ import os
 import time
 from contextlib import ExitStack
 
-from crabwrap.condor.events import Job, cluster_in, find_cluster, find_node
+from crabwrap.condor.events import cluster_in, find_cluster, find_node, is_json
+from crabwrap.condor.job import Job
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.node import Pending
 from crabwrap.core.record import Record
@@ -74,7 +75,7 @@ def _in_log(context: Context, node: Node, told: Told | None) -> Sequence[Job] | 
 
 
 def _cluster(context: Context, log: str, cluster: int, floor: int) -> Sequence[Job]:
-    if os.stat(log).st_size <= _SMALL_LOG_BYTES:
+    if os.stat(log).st_size <= _SMALL_LOG_BYTES or is_json(log):
         return find_cluster(log, cluster, floor)
     from crabwrap.store.log_index import stretches_with
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 import re
 
-from crabwrap.condor.additions import DISK, MEMORY, runtime_requests
+from crabwrap.condor.requests import DISK, MEMORY, runtime_requests
 from crabwrap.condor.submit import Description
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.kinds import Kind, name_of, outline, transformation
@@ -40,7 +40,7 @@ def kind_of(context: Context, description: Description) -> Kind:
     stage = spec.stage or ""
     pegasus = pegasus_program(description, context.node)
     program = pegasus or spec.family or _own_program(context, description)
-    needs = _needs(description)
+    needs = _needs(context, description)
     if program:
         work = digest(f"{program} {stage} {_requests(context, description)} {needs}")
     else:
@@ -94,14 +94,15 @@ def _own_program(context: Context, description: Description) -> str:
 
 
 def _requests(context: Context, description: Description) -> list[str | None]:
-    requests = (MEMORY, DISK, *runtime_requests(context.policy))
+    requests = (MEMORY, DISK, *runtime_requests(context.policy, with_ladders=False))
     return [description.value(*request.keys) for request in requests]
 
 
-def _needs(description: Description) -> list[str | None]:
+def _needs(context: Context, description: Description) -> list[str | None]:
     """With the job's own attributes by which its requirements, or a site's, choose machines."""
     needs = [description.value(*keys) for keys in _NEEDS]
     names = sorted({"DESIRED_Sites", *(re.findall(r"\w+", needs[0]) if needs[0] else ())})
+    names += [ladder.attribute for ladder in context.policy.all_ladders]
     return [*needs, *filter(None, (description.value(f"MY.{name}") for name in names))]
 
 
@@ -110,4 +111,4 @@ def _needs_vary(context: Context, description: Description, needs: list[str | No
     if not (context.spec.variables and any(needs)):
         return False
     bare = Description(description.head, {"JOB": context.dag_node}, None, context.directory)
-    return _needs(bare) != needs
+    return _needs(context, bare) != needs

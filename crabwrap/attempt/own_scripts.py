@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
 
     from crabwrap.attempt.context import Context
-    from crabwrap.condor.events import Job
+    from crabwrap.condor.job import Job
     from crabwrap.store.plan import OwnScript
 
 # DAGMan's values for these are of our scripts, or not to be had in PRE, so we work them out.

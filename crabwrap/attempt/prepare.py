@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from crabwrap.store.plan import OwnScript
 
 _ASK_AGAIN_S = 15
+_AT_REST_S = 2
 
 
 class Preparation(Answer):
@@ -47,10 +48,22 @@ def prepare(context: Context) -> Preparation:
             node = settle(context, node)
         is_news = len(node.entries) > len(found.entries)
         current = node.caught_up(policy, run.renewals, run.number, time.time())
+        if (awaited := current.awaited_path) and _has_come(context, *awaited):
+            current = current.supplied(awaited[0], run.number, time.time())
         if current is not node:
             save_node(folder, current)
         answer = current.before_job(policy, run.number, time.time(), is_news)
         return Preparation.restore(answer.to_json()) if answer else _start(context, current)
+
+
+def _has_come(context: Context, path: str, is_folder: bool) -> bool:
+    """A file that is still being written has not."""
+    path = os.path.join(context.directory, path)
+    if not os.path.exists(path) or is_folder:
+        return os.path.isdir(path)
+    written = os.path.getmtime(path)
+    time.sleep(min(max(written + _AT_REST_S - time.time(), 0), _AT_REST_S))
+    return os.path.getmtime(path) == written
 
 
 def _start(context: Context, node: Node) -> Preparation:

@@ -35,11 +35,16 @@ def current_run(folder: Folder, policy: Policy, caller: dagman.Caller | None) ->
     from crabwrap.condor.commands import settings
 
     releases = settings("SYSTEM_PERIODIC_RELEASE").values()
+    defaults = settings("JOB_DEFAULT_REQUEST")
     with folder.lock("run"):
         run = old = load_run(folder)
         if not _is_of(run, caller):
             run = _next_run(folder, run, caller)
             run.schedd_releases = any(value.lower() != "false" for value in releases)
+            keys = {
+                name: f"JOB_DEFAULT_{name.upper()}" for name in ("RequestMemory", "RequestDisk")
+            }
+            run.default_requests = {n: defaults[key] for n, key in keys.items() if key in defaults}
             save_run(folder, run)
     if run.renewals > old.renewals:
         from crabwrap.attempt.learning import note_resubmit

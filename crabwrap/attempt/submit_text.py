@@ -54,6 +54,17 @@ def our_lines(
 
         placed = placement(context, node, description, notice, additions.work)
         additions.avoid, additions.site_list = placed
+    if description and description.raw("checkpoint_exit_code", "MY.SuccessCheckpointExitCode"):
+        from crabwrap.attempt.machines import matches_of
+        from crabwrap.condor.regrowth import regrowths
+
+        matches, defaults = matches_of(context, cpus=history.cpus), context.run.default_requests
+        additions.regrowths = regrowths(
+            context.policy, history, context.node, description, matches, defaults
+        )
+    # To ask for a log hides why an input could not be transferred: see gather.py.
+    if node.lacked_log and history.changes.cause != "input":
+        additions.spare_log = f"{literal(context.folder.spare_log(context.node))}.$(Process)"
     lines = additions.lines()
     if context.policy.runner.enabled and description:
         from crabwrap.attempt.runner import lines as runner

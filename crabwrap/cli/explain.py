@@ -114,7 +114,8 @@ def _story(state: Node, lines: int) -> Iterator[Text]:
             line = entry.resubmit
             when = f" at {clock(line.time)}" if line.time else ""
             given = attempts.overrides(line)
-            yield text(f"Resubmitted{when}" + (f", with {given}" if given else ""), "bold")
+            said = f"Resubmitted{when}" + (f", with {given}" if given else "")
+            yield text(f"Went on{when}: {entry.found} was there" if entry.found else said, "bold")
         else:
             number += 1
             yield from _attempt(number, entry, lines)

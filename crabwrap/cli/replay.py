@@ -61,10 +61,12 @@ def replay_command(
     baseline = load_policy(against) if against else None
     comparison = Comparison() if changed or baseline else None
     actions: Counter[str] = Counter()
+    replayers: list[Replayer] = []
 
     def lines() -> Iterator[str]:
         for source, loaded in zip(sources, policies):
             entries, new = source.entries(loaded), Replayer(loaded, seed)
+            replayers.append(new)
             if comparison:
                 old = Replayer(baseline, seed) if baseline else None
                 for change in comparison.changes(entries, new, old):
@@ -77,6 +79,10 @@ def replay_command(
                     yield _decision_line(decision, dag_label(sources, source, dag), as_json)
 
     print_all(lines())
+    if unread := sum(replayer.unread for replayer in replayers):
+        warn(
+            f"{counted(unread, 'failure')} had no log, so the rules that read one could not match."
+        )
     if comparison:
         summary = "\n".join(map(printable, _totals(comparison)))
         click.echo(summary if as_json or not comparison.changed else f"\n{summary}", err=as_json)

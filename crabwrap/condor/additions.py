@@ -6,65 +6,32 @@ find out what the user asked for.
 
 from __future__ import annotations
 
-from crabwrap.condor.classads import evaluated, is_among, is_at, quoted
+from crabwrap.condor.classads import is_among, is_at, quoted
 from crabwrap.condor.notes import first_of, write_notes
+from crabwrap.condor.requests import DISK, MEMORY, runtime_requests, runtimes_note, stepped_ladders
 from crabwrap.core.causes import FROM_HOLD, NO_MACHINE, NO_MACHINE_S, OUT_OF_PATIENCE, SET_ASIDE
 from crabwrap.core.placement import Avoid
 from crabwrap.core.record import Record
-from crabwrap.core.units import megabytes, round_up
+from crabwrap.core.units import round_up
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator, Mapping, Sequence
 
+    from crabwrap.condor.regrowth import Regrowth
+    from crabwrap.condor.requests import Request
     from crabwrap.condor.submit import Description
     from crabwrap.core.causes import Cause
     from crabwrap.core.history import History
+    from crabwrap.core.ladders import Ladder
     from crabwrap.core.policy import Policy
 
-_SECONDS = {"seconds": 1, "minutes": 60, "hours": 3600}
 _AUTO_GRACE_S = 3600
-
-
-class Request(Record):
-    """One way in which a job asks for a resource."""
-
-    resource: Cause
-    keys: Sequence[str]  # its spellings in a submit file
-    attribute: str
-    unit: float  # of a bare number, in MB or seconds
-
-    def amount(self, text: str | None) -> float | None:
-        """None unless the text is a constant."""
-        if text and self.resource != "runtime":
-            try:
-                return megabytes(text, bare=self.unit)
-            except ValueError:
-                pass
-        value = evaluated(text or "")
-        return None if value is None else value * self.unit
-
-    def as_macro(self) -> str:
-        return first_of(*reversed(self.keys))  # a +Attribute beats the command
-
-
-def _request(resource: Cause, key: str | None, attribute: str, unit: float) -> Request:
-    keys = [key, attribute, f"MY.{attribute}"] if key else [f"MY.{attribute}"]
-    return Request(resource=resource, keys=keys, attribute=attribute, unit=unit)
-
-
-MEMORY = _request("memory", "request_memory", "RequestMemory", 1)
-DISK = _request("disk", "request_disk", "RequestDisk", 1 / 1024)
-
-
-def runtime_requests(policy: Policy) -> list[Request]:
-    named = {"MaxRuntime": "seconds", "MaxWallTimeMins": "minutes", "MaxWallTimeMinsRun": "minutes"}
-    named.update(policy.pool.runtime_attributes)
-    return [
-        _request("runtime", "allowed_job_duration", "AllowedJobDuration", 1),
-        _request("runtime", "allowed_execute_duration", "AllowedExecuteDuration", 1),
-        *(_request("runtime", None, name, _SECONDS[unit]) for name, unit in named.items()),
-    ]
+# on_exit_hold has the code of periodic_hold, and can give any reason.
+_HELD_ON_EXIT = (
+    'OnExitHold =?= true && !regexp("PeriodicHold", HoldReason) && (HoldReason =?= OnExitHoldReason'
+    " || ToE.HowCode =?= 0 && ToE.When >= JobCurrentStartDate && HoldReason =!= PeriodicHoldReason)"
+)
 
 
 class Additions(Record):
@@ -83,6 +50,8 @@ class Additions(Record):
     is_scout: bool = False
     is_trial: bool = False
     is_unproven: bool = False  # we raised its request, and nobody knows if any machine has that
+    regrowths: Sequence[Regrowth] = ()  # for a job that checkpoints itself
+    spare_log: str | None = None  # where its stderr may go, once a failure has left no log
 
     def lines(self) -> list[str]:
         return [
@@ -92,8 +61,10 @@ class Additions(Record):
             f"include ifexist : {self.learned_include}",
             *(["MY.CrabwrapTrial = 0"] if self.is_trial else []),
             *self._requests(),
+            *self._regrowth(),
             *self._placement(),
             *self._removal(),
+            *self._logs(),
             *self._evidence(),
         ]
 
@@ -107,36 +78,101 @@ class Additions(Record):
         yield f"{key} = {template.replace('{}', f'($({key}:{default}))', 1)}"
 
     def _requests(self) -> Iterator[str]:
-        history, description = self.history, self.description
+        history = self.history
         sized = bool(self.work and self.policy.sizing.enabled)
         if self.work:
             yield f"MY.CrabwrapWork = {quoted(self.work)}"
-        if history.fixed:
+        if history.fixed or self.regrowths:  # no hook may change its requests in the queue
             yield "MY.CrabwrapFixed = true"
-        runtimes = runtime_requests(self.policy)
-        for request in (MEMORY, DISK, *runtimes):
+        for request in (MEMORY, DISK, *runtime_requests(self.policy)):
             resource = request.resource
             amount = history.requests.get(resource, 0)
-            if resource == "runtime" and description and not description.raw(*request.keys):
+            if resource == "runtime" and not self._may_ask_by(request.attribute, *request.keys):
                 continue
             if sized and resource not in history.fixed:
-                least = f"max({{{amount}, $(crabwrap_{resource}_{self.work}:0)}})"
                 yield from self._least(request)
-                yield from self._raise(request, least)
+                yield from self._raise(request, self._at_least(resource))
             elif amount:
                 yield from self._raise(request, str(amount), always=resource in history.fixed)
+        for ladder in stepped_ladders(self.policy):
+            if self._may_ask_by(ladder.attribute, f"MY.{ladder.attribute}"):
+                yield from self._climb(ladder)
         if "runtime" in history.fixed:
-            unset = " + ".join(f'size("$SUBSTR({r.keys[0]},0,1)")' for r in runtimes)
-            yield f"crabwrap_test = {unset} == 0 ? 1 : 0"
-            yield "if $INT(crabwrap_test)"
-            yield f"  allowed_job_duration = {round_up(history.requests['runtime'])}"
-            yield "endif"
+            yield from self._any_runtime()
         if history.cpus:
             yield f"request_cpus = {history.cpus}"
         if history.priority is not None:
             yield f"priority = {history.priority}"
         elif self.is_scout:
             yield "priority = ($(priority:0)) + 1"
+
+    def _may_ask_by(self, attribute: str, *keys: str) -> bool:
+        """For time: if the job does so itself, or has met the limit of that ladder's site."""
+        description = self.description
+        return bool(not description or description.raw(*keys) or self._is_ladder(attribute))
+
+    def _is_ladder(self, attribute: str) -> bool:
+        return attribute == self.history.changes.ladder
+
+    def _at_least(self, resource: Cause) -> str:
+        """What the node has grown to, or what its kind starts with by the time of the submit."""
+        amount = self.history.requests.get(resource, 0)
+        if not (self.work and self.policy.sizing.enabled):
+            return str(amount)
+        return f"max({{{amount}, $(crabwrap_{resource}_{self.work}:0)}})"
+
+    def _climb(self, ladder: Ladder) -> Iterator[str]:
+        """To the lowest step that is long enough, or else the top one."""
+        key, history, description = f"MY.{ladder.attribute}", self.history, self.description
+        own = description.value(key) if description else None
+        below, least = ladder.seconds_of(own), self._at_least("runtime")
+        if "runtime" in history.fixed:
+            below, least = 0, str(history.requests["runtime"])
+        elif below is None and "runtime" not in history.requests:
+            return  # its step is not known here, and its siblings' may be lower
+        steps = []
+        for name, seconds in ladder.rising:
+            if seconds > (below or 0):
+                steps += _when(f"{least} > {below or 0}", [f'{key} = "{name}"'])
+                below = seconds
+        is_sure = description or self._is_ladder(ladder.attribute)
+        yield from steps if is_sure else [f"if defined {key}", *_indented(steps), "endif"]
+
+    def _any_runtime(self) -> Iterator[str]:
+        """A person's runtime counts also for a job that has asked for none."""
+        keys = [request.keys[0] for request in runtime_requests(self.policy)]
+        keys += [f"MY.{ladder.attribute}" for ladder in stepped_ladders(self.policy)]
+        yield "crabwrap_unset = true"
+        for key in keys:
+            yield from (f"if defined {key}", "  crabwrap_unset = false", "endif")
+        yield "if $(crabwrap_unset)"
+        yield f"  allowed_job_duration = {round_up(self.history.requests['runtime'])}"
+        yield "endif"
+
+    def _regrowth(self) -> Iterator[str]:
+        if self.regrowths and self.description:
+            from crabwrap.condor.regrowth import release_of
+
+            for each in self.regrowths:
+                yield from each.lines(self.description)
+            release = f"{{}} || {release_of(self.regrowths)}"
+            yield from self._extend("periodic_release", "PeriodicRelease", "false", release)
+
+    def _logs(self) -> Iterator[str]:
+        description = self.description
+        if not (self.spare_log and description):
+            return
+        if description.value("error", "stderr") in (None, "/dev/null"):
+            yield f"error = {self.spare_log}"
+        # Where only a success returns its outputs, 23 sends no log unless this names a file.
+        output = description.value("output", "stdout")
+        is_shared = output and output == description.value("error", "stderr")
+        name = "stdout" if is_shared else "stderr"
+        is_streamed = description.value("stream_output" if is_shared else "stream_error")
+        if not (
+            description.raw("MY.FailureFiles") or (is_streamed or "").lower()[:1] in ("t", "y")
+        ):
+            yield f'MY.FailureFiles = "_condor_{name}"'
 
     def _least(self, request: Request) -> Iterator[str]:
         """How far the request may come down in the queue, if its siblings' size proves needless."""
@@ -165,19 +201,26 @@ class Additions(Record):
         number, own = f"{key} = $INT({wanted}){suffix}", f"$({key})"
         bare = f"ceiling($INT({wanted}) * {unit / request.unit})"
         constant = request.amount(asked) if asked else 0
+        # The job's own next sizes would undo the raise: HTCondor sets them even if they are lower.
+        cleared = [f"retry_{request.keys[0]}{end} =" for end in ("", "_max", "_increase")]
+        cleared = [line for line in cleared if not description or description.raw(line[:-2])]
+        cleared *= request.resource != "runtime"
         if always:
-            steps = [number]
+            steps = [number, *cleared]
         elif description and constant is not None:
-            steps = _when(f"$({wanted}) > {constant / unit}", [number])
+            steps = _when(f"$({wanted}) > {constant / unit}", [number, *cleared])
         elif description:
             # An expression, or a macro that differs from job to job and may have a unit.
             asked = asked or ""
             if "$" in asked and '"' not in asked and request.resource != "runtime":
-                own = _in_bare_units(request, f'"{own}"')
-            steps = _when(f"$({wanted}) > 0", [f"{key} = max({{{bare}, {own}}})"])
+                own = request.in_bare_units(f'"{own}"')
+            steps = _when(f"$({wanted}) > 0", [f"{key} = max({{{bare}, {own}}})", *cleared])
         else:
             steps = _raise_unseen(request, wanted, unit, number, f"{key} = max({{{bare}, {own}}})")
-        if request.resource == "runtime" and not description:
+            steps = _when(f"$({wanted}) > 0", [*steps, *cleared]) if cleared else steps
+        if request.resource == "runtime" and not (
+            description or self._is_ladder(request.attribute)
+        ):
             steps = [f"if defined {key}", *_indented(steps), "endif"]
         yield from steps
 
@@ -215,6 +258,7 @@ class Additions(Record):
         )
         facts = {
             "code": "ExitBySignal ? -ExitSignal : ExitCode",
+            "exited": _HELD_ON_EXIT,
             "memory": "MemoryUsage",
             "disk": "DiskUsage",
             "slot": "LastRemoteHost",
@@ -253,7 +297,7 @@ class Additions(Record):
             "memory": MEMORY.as_macro(),
             "disk": DISK.as_macro(),
             "cpus": "$(request_cpus:)",
-            "runtimes": ";".join(request.as_macro() for request in runtime_requests(self.policy)),
+            "runtimes": runtimes_note(self.policy),
             "initialdir": first_of("initialdir", "initial_dir", "iwd", token=self.token),
             "output": first_of("output", "stdout", token=self.token),
             "error": first_of("error", "stderr", token=self.token),
@@ -284,31 +328,13 @@ def _when(condition: str, then: Sequence[str], otherwise: Sequence[str] = ()) ->
     ]
 
 
-def _in_bare_units(request: Request, text: str) -> str:
-    """A ClassAd expression for the size that a string such as "2 GB" names."""
-    scales = {"t": 1024**2, "g": 1024, "m": 1, "k": 1 / 1024}
-    by_unit = "".join(
-        f'regexp("[0-9. ]{letter}", {text}, "i") ? {scale / request.unit} : '
-        for letter, scale in scales.items()
-    )
-    number = f'regexp("^[0-9. ]+[a-z]*$", {text}, "i")'
-    return f"({number} ? ceiling(real({text}) * ({by_unit}1)) : eval({text}))"
-
-
 def _raise_unseen(
     request: Request, wanted: str, unit: float, number: str, expression: str
 ) -> list[str]:
     """Only what looks like a number at both ends is quoted: a stray quote would end the submit."""
     key = request.keys[0]
     ends = f'"$SUBSTR({key},0,1) $SUBSTR({key},-1)"'
-    own = f"({_in_bare_units(request, chr(34) + f'$({key})' + chr(34))} ?: 0)"
+    own = f"({request.in_bare_units(chr(34) + f'$({key})' + chr(34))} ?: 0)"
     compared = _when(f"$({wanted}) * {unit / request.unit} > {own}", [number])
     seen = _when(f'regexp("^[0-9] [0-9kmgtb]$", {ends}, "i")', compared, [expression])
     return [f"if defined {key}", *_indented(seen), "else", f"  {number}", "endif"]
-
-
-def requested_runtime(policy: Policy, notes: Mapping[str, str]) -> float | None:
-    """The tightest of the job's runtimes, from its submit event."""
-    texts = notes.get("runtimes", "").split(";")
-    amounts = (r.amount(text.strip()) for r, text in zip(runtime_requests(policy), texts))
-    return min(filter(None, amounts), default=None)

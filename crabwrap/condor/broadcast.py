@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 
-from crabwrap.condor.additions import DISK, MEMORY, runtime_requests
 from crabwrap.condor.barring import TOLD
 from crabwrap.condor.classads import quoted
 from crabwrap.condor.commands import edit_jobs, some_jobs
+from crabwrap.condor.requests import DISK, MEMORY, runtime_requests
 from crabwrap.core.units import round_up
 
 TYPE_CHECKING = False

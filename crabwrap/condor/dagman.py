@@ -13,7 +13,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from crabwrap.condor.events import Job
+    from crabwrap.condor.job import Job
 
 WRITING_RESCUE = "Writing Rescue DAG to "  # in dagman.out
 _MOST_OUT_BYTES = 16 * 1024**2
@@ -34,7 +34,8 @@ class Caller(Record):
         """Whether its flags make it ignore the newest rescue file."""
         pairs = set(zip(self.arguments, self.arguments[1:]))
         chosen = any(flag == "-dorescuefrom" and value != "0" for flag, value in pairs)
-        return chosen or ("-autorescue", "0") in pairs or "-load_save" in self.arguments
+        is_named = not {"-load_save", "-rescuefile"}.isdisjoint(self.arguments)
+        return chosen or is_named or ("-autorescue", "0") in pairs
 
 
 def caller() -> Caller | None:

@@ -9,21 +9,18 @@ import os
 import re
 import time
 
-from crabwrap.condor.notes import NOTES_MARK, read_notes
+from crabwrap.condor.job import ABORTED, SUBMIT, TERMINATED, Job, number_in
 from crabwrap.core.record import Record
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
-    from typing import Any, BinaryIO, Literal
-
-    JobStatus = Literal["idle", "running", "held", "ended", "removed"]
-
-SUBMIT, EXECUTE, EVICTED, TERMINATED, EXCEPTION, ABORTED, HELD, RELEASED = 0, 1, 4, 5, 7, 9, 12, 13
-IMAGE_SIZE, POST_ENDED, DISCONNECTED = 6, 16, 24
+    from collections.abc import Container, Iterable, Iterator, Sequence
+    from typing import BinaryIO
 
 _END = b"\n...\n"
-_NODE = b"DAG Node: "
+_JSON_END = b"\n}\n"
+_NODE = "DAG Node: "
+_NODE_IN_AD = 'DAGNodeName = "'  # as a schedd from 25.11 writes it, in a ClassAd on one line
 _BLOCK = 64 * 1024
 _LONGEST_EVENT = 1024**2
 _LATELY = 768 * 1024  # of the log, which is about 600 jobs
@@ -58,18 +55,39 @@ class Event(Record):
             return None
 
     @property
+    def has_year(self) -> bool:
+        return "/" not in self.stamp[:3]
+
+    @property
     def termination(self) -> tuple[int | None, int | None]:
         """The exit code or the signal that it tells of."""
         for line in self.lines:
             if "ormal termination (" in line:
-                value = _number(line.rstrip(")").rpartition(" ")[2])
+                value = number_in(line.rstrip(")").rpartition(" ")[2])
                 if isinstance(value, int):
                     return (None, value) if "(signal " in line else (value, None)
         return None, None
 
     @property
     def node(self) -> str | None:
-        return next((line[10:] for line in self.lines if line.startswith("DAG Node: ")), None)
+        line = next(filter(self.names_node_in, self.lines), None)
+        if line and not line.startswith(_NODE):
+            return _node_in_ad(line)
+        return line and line[len(_NODE) :]
+
+    @staticmethod
+    def names_node_in(line: str) -> bool:
+        return line.startswith(_NODE) or (line[:1] + line[-1:] == "[]" and _NODE_IN_AD in line)
+
+
+def _node_in_ad(line: str) -> str | None:
+    """Strings are skipped whole, since the batch's name can hold any text."""
+    for name, text in re.findall(r'(\w*) ?=? ?"((?:[^"\\]|\\.)*)"', line):
+        if name == "DAGNodeName":
+            from codecs import escape_decode
+
+            return escape_decode(text.encode())[0].decode(errors="replace")
+    return None
 
 
 _SEPARATORS = str.maketrans("-/:TZ", "     ")
@@ -92,115 +110,26 @@ def parse_event(data: bytes) -> Event | None:
         return None
 
 
-class Job(Record):
-    """What the log, or its ad, says of one job."""
-
-    cluster: int
-    proc: int
-    status: JobStatus = "idle"
-    node: str | None = None
-    notes: Mapping[str, str] = {}
-    submitted: float | None = None
-    started: float | None = None
-    stopped: float | None = None  # when its last run ended
-    time: float | None = None  # when it left the queue
-    host: str | None = None
-    slot: Mapping[str, str] = {}  # the machine's attributes, by their names in lower case
-    usage: Mapping[str, Sequence[float | None]] = {}  # used, requested, allocated
-    exit_code: int | None = None
-    signal: int | None = None
-    hold_code: int | None = None
-    hold_subcode: int | None = None
-    hold_reason: str | None = None
-    remove_reason: str | None = None
-    reruns: Sequence[Mapping[str, Any]] = ()
-    judged: int | None = None  # its POST script's exit code
-    # Only an ad has these.
-    ran_s: float | None = None
-    runtime_s: float | None = None  # as requested
-
-    @property
-    def is_over(self) -> bool:
-        return self.status in ("ended", "removed")
-
-    @property
-    def wall_s(self) -> float | None:
-        if self.started is None or self.stopped is None:
-            return self.ran_s
-        return max(self.stopped - self.started, 0)
-
-    def take(self, event: Event) -> None:
-        kind, lines = event.kind, event.lines
-        if kind == SUBMIT:
-            self.submitted, self.node = event.time, event.node
-            for line in lines:
-                if NOTES_MARK in line and not line.startswith("DAG Node: "):
-                    self.notes = read_notes(line)
-        elif kind == EXECUTE:
-            self._start(event)
-        elif kind in (EVICTED, TERMINATED, EXCEPTION, DISCONNECTED):
-            self.status, self.stopped = "idle", event.time
-            self.exit_code, self.signal = event.termination
-            self.usage = _usage(lines)
-            if kind == TERMINATED:
-                self.status, self.time = "ended", self.stopped
-        elif kind == HELD:
-            self.status, self.stopped = "held", self.stopped or event.time
-            self.hold_reason, self.hold_code = "", 0
-            for line in lines:
-                codes = re.fullmatch(r"Code (-?[0-9]{1,9}) Subcode (-?[0-9]{1,10})", line)
-                if codes:
-                    self.hold_code, self.hold_subcode = int(codes[1]), int(codes[2])
-                elif not self.hold_reason:
-                    self.hold_reason = line
-        elif kind == RELEASED:
-            self.status = "idle"
-            self.hold_code = self.hold_subcode = self.hold_reason = None
-        elif kind == ABORTED:
-            self.status, self.time = "removed", event.time
-            self.stopped = self.stopped or self.time
-            self.remove_reason = lines[0] if lines else ""
-            self.exit_code = self.signal = None  # an earlier run's
-        elif kind == POST_ENDED:
-            code, signal = event.termination
-            self.judged = -signal if signal else code
-
-    def _start(self, event: Event) -> None:
-        if self.started is not None:
-            failed = bool(self.exit_code or self.signal)
-            rerun = {"host": self.host, "slot": self.slot, "wall_s": self.wall_s, "failed": failed}
-            self.reruns = [*self.reruns, rerun][-20:]
-        self.status, self.started, self.stopped, self.usage = "running", event.time, None, {}
-        self.exit_code = self.signal = None
-        slot = {}
-        for line in event.lines:
-            name, equals, value = line.replace("SlotName: ", "SlotName = ", 1).partition(" = ")
-            if equals and value != "undefined":
-                slot[name.lower()] = value.strip('"')[:255]
-        self.slot = slot
-        self.host = slot.get("machine") or slot.get("slotname", "").rpartition("@")[2] or None
+def is_json(path: str) -> bool:
+    with open(path, "rb", buffering=0) as file:
+        return file.read(1) == b"{"
 
 
-def _number(text: str) -> float | None:
-    try:
-        return (float(text) if "." in text else int(text)) if len(text) < 20 else None
-    except ValueError:
-        return None
+def _as_text(events: Iterable[bytes]) -> Iterator[bytes]:
+    from crabwrap.condor.json_events import as_text
 
-
-def _usage(lines: Sequence[str]) -> dict[str, Sequence[float | None]]:
-    """The Usage column can be blank and widths vary, so count the columns from the right."""
-    usage: dict[str, Sequence[float | None]] = {}
-    for line in lines:
-        label, _, figures = line.partition(":")
-        name = label.partition(" ")[0].lower()
-        if name in ("cpus", "disk", "memory") and len(figures.split()) in (2, 3):
-            usage[name] = [None, *map(_number, figures.split())][-3:]
-    return usage
+    return filter(None, map(as_text, events))
 
 
 def blocks_backward(path: str, floor: int = 0) -> Iterator[bytes]:
     """Runs of whole events, the newest run first, down to the event that holds byte `floor`."""
+    if not is_json(path):
+        return _blocks_backward(path, floor, _END)
+    blocks = _blocks_backward(path, floor, _JSON_END)
+    return (_END.join(_as_text(block.split(_JSON_END))) for block in blocks)
+
+
+def _blocks_backward(path: str, floor: int, end: bytes) -> Iterator[bytes]:
     with open(path, "rb") as file:
         position = os.fstat(file.fileno()).st_size
         bottom = max(floor - _BLOCK, 0) if floor <= position else 0
@@ -210,14 +139,14 @@ def blocks_backward(path: str, floor: int = 0) -> Iterator[bytes]:
             file.seek(start)
             data = file.read(position - start) + carried
             position, size = start, min(size * 2, 8 * _BLOCK)
-            first, last = data.find(_END), data.rfind(_END)
+            first, last = data.find(end), data.rfind(end)
             if first < 0:
                 carried = data[:_LONGEST_EVENT]
             elif start == 0:
                 yield data[:last]
             else:
-                carried = data[: first + len(_END)]
-                yield data[first + len(_END) : last]
+                carried = data[: first + len(end)]
+                yield data[first + len(end) : last]
 
 
 def events_between(log: BinaryIO, start: int, stop: int) -> bytes:
@@ -276,10 +205,13 @@ def cluster_in(blocks: Iterable[bytes], cluster: int) -> list[Job]:
 def find_node(path: str, node: str, floor: int = 0) -> list[Job]:
     """The node's newest jobs, if they were submitted after about byte `floor`."""
     shown = os.fsencode(node).decode(errors="replace")
+    # In a ClassAd, only the start of a name is sure to stand as it is.
+    plain = re.split(r"[^A-Za-z0-9_.:+-]", node)[0]
+    needles = (os.fsencode(_NODE + node), (_NODE_IN_AD + plain + '"' * (plain == node)).encode())
     for block in blocks_backward(path, floor):
-        for event in reversed(_events_holding(block, _NODE + os.fsencode(node))):
-            if event.cluster > 0 and event.node == shown:
-                return find_cluster(path, event.cluster, floor)
+        events = [event for needle in needles for event in _events_holding(block, needle)]
+        if clusters := [e.cluster for e in events if e.cluster > 0 and e.node == shown]:
+            return find_cluster(path, max(clusters), floor)
     return []
 
 
@@ -290,12 +222,21 @@ def jobs_by_node(path: str, wanted: Container[str]) -> dict[str, list[list[Job]]
     for data in raw_events(path):
         cluster = data[5 : data.find(b".")]
         if data[:4] == b"000 " and cluster not in owners and cluster.strip(b"0"):
-            node = os.fsdecode(data.partition(_NODE)[2].partition(b"\n")[0])
+            node = _node_of(data)
             if node in wanted:
                 found.setdefault(node, []).append(owners.setdefault(cluster, []))
         if cluster in owners and (event := parse_event(data)):
             owners[cluster].append(event)
     return {node: [jobs_of(events) for events in lists] for node, lists in found.items()}
+
+
+def _node_of(data: bytes) -> str:
+    """A submit event's. This is quicker than parsing it."""
+    note = os.fsdecode(data.partition(b"\n")[2].partition(b"\n")[0]).lstrip()
+    if note.startswith(_NODE):
+        return note[len(_NODE) :]
+    event = parse_event(data)
+    return (event and event.node) or ""
 
 
 def unjudged_jobs(path: str) -> tuple[list[Job], float]:
@@ -329,11 +270,12 @@ def unjudged_jobs(path: str) -> tuple[list[Job], float]:
 
 def raw_events(path: str) -> Iterator[bytes]:
     """Every whole event, from the start, unparsed."""
+    end = _JSON_END if is_json(path) else _END
     with open(path, "rb") as file:
         rest = b""
         while block := file.read(16 * _BLOCK):
-            *whole, rest = (rest[-_LONGEST_EVENT:] + block).split(_END)
-            yield from whole
+            *whole, rest = (rest[-_LONGEST_EVENT:] + block).split(end)
+            yield from whole if end == _END else _as_text(whole)
 
 
 def begins_before(path: str, cluster: int) -> bool:

@@ -10,14 +10,15 @@ from typing import TYPE_CHECKING, Any
 
 import classad2
 
-from crabwrap.condor.additions import runtime_requests
-from crabwrap.condor.events import Job
+from crabwrap.condor.job import Job
 from crabwrap.condor.notes import read_notes
+from crabwrap.condor.requests import runtime_requests
 from crabwrap.core.causes import OUTPUT_HOLD
+from crabwrap.core.holds import is_on_exit
 from crabwrap.core.policy import Policy
 
 if TYPE_CHECKING:
-    from crabwrap.condor.events import JobStatus
+    from crabwrap.condor.job import JobStatus
 
 _HELD = 5
 _STATUSES: dict[int | None, JobStatus] = {1: "idle", 3: "removed", 4: "ended", _HELD: "held"}
@@ -57,6 +58,8 @@ class Ad:
 
     def whole(self, name: str) -> int | None:
         value = self.value(name)
+        if type(value) is float and value.is_integer():
+            return int(value)  # as a spreadsheet or pandas writes it
         return value if type(value) is int else None
 
     def amount(self, name: str) -> float | None:
@@ -96,12 +99,21 @@ def job_in(ad: Ad, policy: Policy, other_sites: Sequence[str] = ()) -> Job:
         job.hold_subcode = ad.whole(f"{prefix}HoldReasonSubCode")
         job.hold_reason = ad.text(f"{prefix}HoldReason")
     # After any other hold or a removal, the exit can be an earlier run's, or HTCondor's own kill.
-    if job.status == "ended" or job.hold_code == OUTPUT_HOLD:
+    if job.status == "ended" or job.hold_code == OUTPUT_HOLD or _is_held_on_exit(ad, job):
         if ad.value("ExitBySignal") is True:
             job.signal = ad.whole("ExitSignal")
         else:
             job.exit_code = ad.whole("ExitCode")
+    earlier = (ad.amount("RemoteWallClockTime") or 0) - (job.ran_s or 0)
+    if earlier > 0 and (ad.whole("NumJobStarts") or 0) > 1:
+        stop = {"checkpointed": "SuccessCheckpointExitCode" in ad.classad}
+        job.reruns = [{"host": None, "slot": {}, "wall_s": earlier, "failed": False, "stop": stop}]
     return job
+
+
+def _is_held_on_exit(ad: Ad, job: Job) -> bool:
+    reason = job.hold_reason
+    return bool(reason and (is_on_exit(reason) or reason == ad.text("OnExitHoldReason")))
 
 
 def _usage(ad: Ad, name: str) -> list[float | None]:

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from crabwrap.condor.additions import DISK, MEMORY, requested_runtime
 from crabwrap.condor.classads import evaluated
-from crabwrap.core.causes import FROM_HOLD, OUTPUT_HOLD
+from crabwrap.condor.requests import DISK, MEMORY, requested_runtime
+from crabwrap.core.causes import FROM_HOLD, OUTPUT_HOLD, cause_of
 from crabwrap.core.outcome import Outcome
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
+    from typing import Any
 
-    from crabwrap.condor.events import Job
+    from crabwrap.condor.job import Job
+    from crabwrap.core.outcome import Rerun
     from crabwrap.core.policy import Policy
 
 
@@ -22,6 +24,7 @@ def outcome_of(node: str, job: Job, policy: Policy, other_sites: Sequence[str] =
         names = (name.lower() for name in (policy.pool.site_attribute, *other_sites))
         return next((slot[name] for name in names if name in slot), None)
 
+    runtime_s, ladder = requested_runtime(policy, job.notes)
     outcome = Outcome(
         node=node,
         job_id=f"{job.cluster}.{job.proc}" if job.cluster > 0 else None,
@@ -34,46 +37,81 @@ def outcome_of(node: str, job: Job, policy: Policy, other_sites: Sequence[str] =
         remove_reason=job.remove_reason,
         host=job.host,
         site=site_in(job.slot),
-        runtime_s=job.runtime_s or requested_runtime(policy, job.notes),
+        runtime_s=job.runtime_s or runtime_s,
         wall_s=job.wall_s,
         work=job.notes.get("work"),
     )
-    outcome.cpus = _amounts(job, "cpus", evaluated(job.notes.get("cpus", "")), 1)[0]
-    memory, disk = MEMORY.amount(job.notes.get("memory")), DISK.amount(job.notes.get("disk"))
-    outcome.memory_mb, outcome.memory_used_mb = _amounts(job, "memory", memory, 1)
-    outcome.disk_mb, outcome.disk_used_mb = _amounts(job, "disk", disk, DISK.unit)
+    if ladder:
+        outcome.ladder = ladder
     if job.reruns:
-        outcome.reruns = [
-            {
-                "host": run["host"],
-                "wall_s": run["wall_s"],
-                "failed": run["failed"],
-                "site": site_in(run["slot"]),
-            }
-            for run in job.reruns
-        ]
+        outcome.reruns = [_rerun(run, site_in(run["slot"])) for run in job.reruns]
+    _add_amounts(job, outcome)
     if (job.remove_reason or "").startswith(FROM_HOLD):
         _add_hold_facts(outcome)
     return outcome
 
 
-def _amounts(job: Job, name: str, typed: float | None, unit: float) -> list[float | None]:
-    """Requested and used. A request that is no constant is evaluated late, so the slot tells."""
+def _rerun(run: Mapping[str, Any], site: str | None) -> Rerun:
+    rerun: Rerun = {
+        "host": run["host"],
+        "wall_s": run["wall_s"],
+        "failed": run["failed"],
+        "site": site,
+    }
+    stop = run.get("stop") or {}
+    if stop.get("checkpointed"):
+        rerun["checkpointed"] = True
+    if stop.get("code"):
+        codes = {"hold_code": stop["code"], "hold_subcode": stop["subcode"]}
+        cause = cause_of(Outcome(node="", hold_reason=stop.get("reason"), **codes))
+        if cause in ("memory", "disk"):
+            rerun["short_of"] = cause
+    return rerun
+
+
+def _add_amounts(job: Job, outcome: Outcome) -> None:
+    outcome.cpus = _amounts(job, "cpus", evaluated(job.notes.get("cpus", "")), 1)[0]
+    short_of = [run.get("short_of") for run in outcome.reruns]
+    for request in (MEMORY, DISK):
+        name = request.resource
+        typed = request.amount(job.notes.get(name))
+        asked, used, slot = _amounts(job, name, typed, request.unit, name in short_of)
+        setattr(outcome, f"{name}_mb", asked)
+        setattr(outcome, f"{name}_used_mb", used)
+        if slot and slot > (asked or 0) and job.exit_code != 0:
+            setattr(outcome, f"slot_{name}_mb", slot)
+    outcome.memory_used_mb = outcome.memory_used_mb or job.sampled_mb
+
+
+def _amounts(
+    job: Job, name: str, typed: float | None, unit: float, has_grown: bool = False
+) -> list[float | None]:
+    """Requested, used, and in the slot.
+
+    A request that is no constant is evaluated late, so the slot tells. So it does if the request
+    `has_grown` in the queue, and no event has the new one.
+    """
     used, requested, allocated = job.usage.get(name, (None, None, None))
-    if not typed:
-        requested = allocated or evaluated(job.slot.get(name, ""))
-    figures = (max(typed or 0, (requested or 0) * unit), (used or 0) * unit)
+    slot = allocated or evaluated(job.slot.get(name, ""))
+    if has_grown or not job.notes:  # with no notes, this is all that shows the request
+        requested = min(filter(None, (requested, slot)), default=None)
+    elif not typed:
+        requested = slot
+    figures = (max(typed or 0, (requested or 0) * unit), (used or 0) * unit, (slot or 0) * unit)
     return [(int(n) if n == int(n) else round(n, 3)) if n > 0 else None for n in figures]
 
 
 def _add_hold_facts(outcome: Outcome) -> None:
     """Our periodic_remove wrote them into its reason: see additions.py."""
+    from crabwrap.core.holds import is_on_exit
+
     parts = (outcome.remove_reason or "").split("; ")[1:]
     facts = dict(part.partition("=")[::2] for part in parts)
     outcome.remove_reason, outcome.hold_code = None, outcome.hold_code or 0
     code = facts.get("code", "")
     # After any other hold, the code can be an earlier run's.
-    if outcome.hold_code == OUTPUT_HOLD and code.lstrip("-").isdigit():
+    is_its_own = outcome.hold_code == OUTPUT_HOLD or facts.get("exited") == "true"
+    if (is_its_own or is_on_exit(outcome.hold_reason or "")) and code.lstrip("-").isdigit():
         outcome.exit_code, outcome.signal = (
             (None, -int(code)) if code[0] == "-" else (int(code), None)
         )

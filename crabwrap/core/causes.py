@@ -40,8 +40,7 @@ NO_MACHINE_S = 86400
 FOR_NEW_REQUEST = "crabwrap removed the idle job, to change its request"
 
 OUTPUT_HOLD = 12
-_CGROUP_HOLD = 34
-_POLICY_HOLDS = (None, 3, 21, 26, _CGROUP_HOLD)  # by the job, the startd, the schedd, the cgroup
+CGROUP_HOLD = 34
 
 
 class Traits(Record):
@@ -64,7 +63,7 @@ CAUSES: dict[Cause, Traits] = {
         says="The job ran out of memory{figures}",
         quotes=False,
         from_runner=True,
-        holds=("21:102", "34:102"),
+        holds=("21:102", "34:102", "6:666670"),
         words=r"memory|\brss\b|residentset|\boom\b",
     ),
     "disk": Traits(
@@ -79,9 +78,12 @@ CAUSES: dict[Cause, Traits] = {
         quotes=False,
         from_runner=True,
         holds=("46", "47", "21:103", "34:103"),
-        words=r"wall.?(time|clock)|run.?time|execut\w* time|duration|lifetime|(?<!idle )time limit",
+        words=r"wall.?(time|clock)|run.?time|execut\w* time|duration|lifetime|(?<!idle )time limit"
+        r"|(complete|finish) (with)?in \d|(ran|running|took)( for)? (too long|(more|longer) than)",
     ),
-    "input": Traits(says="An input could not be transferred", blames_host=True, holds=("13", "32")),
+    "input": Traits(
+        says="An input could not be transferred", blames_host=True, holds=("8", "13", "32")
+    ),
     "output": Traits(
         says="An output could not be transferred", blames_host=True, holds=("12", "33")
     ),
@@ -114,7 +116,6 @@ CAUSES: dict[Cause, Traits] = {
         ends=lambda job, _: job.code,
     ),
 }
-_BY_HOLD = {hold: cause for cause, traits in CAUSES.items() for hold in traits.holds}
 _BY_END = [(cause, traits.ends) for cause, traits in CAUSES.items() if traits.ends]
 
 
@@ -129,12 +130,8 @@ def cause_of(outcome: Outcome, report_required: bool = False) -> Cause | None:
     no_report = report_required and outcome.report_code is None
     if outcome.post_code == 0:  # as in DAGMan, the node's own POST has the last word
         return "no-report" if no_report else None
-    if outcome.hold_code is not None or outcome.hold_reason is not None:
-        return _cause_of_hold(outcome)
-    if outcome.remove_reason is not None:
-        # DAGMan's own reason quotes a node's name, which can be any word.
-        by_policy = not re.search("by user|^Node Error:", outcome.remove_reason)
-        return (by_policy and _cause_in_words(outcome, outcome.remove_reason)) or "removed"
+    if outcome.is_held or outcome.remove_reason is not None:
+        return _cause_of_stop(outcome)
     for cause, ends in _BY_END:
         if ends(outcome, no_report):
             return cause
@@ -147,28 +144,15 @@ def ran_at_bad_place(outcome: Outcome, host: str | None, site: str | None) -> bo
     return host in learned.get("bad_hosts", ()) or site in learned.get("bad_sites", ())
 
 
-def _cause_of_hold(outcome: Outcome) -> Cause:
-    code = outcome.hold_code
-    # A job that crashed before it wrote a listed output is held for the missing file.
-    if code == OUTPUT_HOLD and (outcome.signal or outcome.code):
-        return "signal" if outcome.signal else "exit"
-    cause = _BY_HOLD.get(f"{code}:{outcome.hold_subcode}") or _BY_HOLD.get(str(code))
-    if not cause and code in _POLICY_HOLDS:
-        cause = _cause_in_words(outcome, outcome.hold_reason or "")
-    return cause or ("memory" if code == _CGROUP_HOLD else "held")
+def _cause_of_stop(outcome: Outcome) -> Cause:
+    from crabwrap.core.holds import cause_of_hold, shortage_in
 
-
-def _cause_in_words(outcome: Outcome, reason: str) -> Cause | None:
-    text = reason.lower()
-    named = [cause for cause, its in CAUSES.items() if its.words and re.search(its.words, text)]
-    if len(named) > 1:  # the reason quotes a whole policy expression: let the figures tell
-        unspent = [
-            resource
-            for resource, request, use in RESOURCES
-            if not 0 < (getattr(outcome, request) or 0) <= (getattr(outcome, use) or 0)
-        ]
-        named = [cause for cause in named if cause not in unspent]
-    return named[0] if named else None
+    if outcome.is_held:
+        return cause_of_hold(outcome)
+    reason = outcome.remove_reason or ""
+    # DAGMan's own reason quotes a node's name, which can be any word.
+    by_policy = not re.search("by user|^Node Error:|^crabwrap ", reason)
+    return (by_policy and shortage_in(outcome, reason)) or "removed"
 
 
 def is_blameless(outcome: Outcome, cause: Cause | None) -> bool:

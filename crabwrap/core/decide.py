@@ -14,7 +14,7 @@ from crabwrap.core.causes import (
     ran_at_bad_place,
 )
 from crabwrap.core.decision import Decision
-from crabwrap.core.effects import Retry, apply_effects, carry_over, limit_reached
+from crabwrap.core.effects import Retry, apply_effects, carry_over, no_raise
 from crabwrap.core.policy import BACKSTOP, Rule
 from crabwrap.core.text import counted
 from crabwrap.core.wording import what_happened
@@ -64,7 +64,7 @@ def _unchanged(policy: Policy, history: History, outcome: Outcome, cause: Cause 
         resubmits=history.resubmits,
         policy=policy.hash,
     )
-    carry_over(history, outcome, decision)
+    carry_over(policy, history, outcome, decision)
     return decision
 
 
@@ -130,6 +130,7 @@ def _apply(
 ) -> str:
     decision.action, decision.code = "fail", _code(outcome, rule)
     decision.rule = rule.name if rule else None
+    decision.cause = (rule and rule.set_cause) or decision.cause
     if rule and rule.action != "retry":
         decision.action = rule.action
         return f"Rule {rule.name} says to {rule.action}."
@@ -141,8 +142,12 @@ def _apply(
         return f"It runs again, and spends no budget: {_EXCUSES[decision.free]}.{refunded}"
     if rule is None:
         return "No rule matches, so the node fails."
-    at_limit = limit_reached(policy, rule, outcome, decision)
-    return at_limit or _spend(policy, history, outcome, rule, decision, seed) + refunded
+    stuck = no_raise(policy, rule, outcome, decision)
+    if stuck and (stuck.is_final or decision.cause in history.unraised):
+        return stuck.words
+    retry = Retry(policy=policy, rule=rule, history=history, outcome=outcome, seed=seed)
+    retry.is_unraised = bool(stuck)
+    return (f"{stuck.words} " if stuck else "") + _spend(retry, rule, decision) + refunded
 
 
 def _code(outcome: Outcome, rule: Rule | None) -> int | None:
@@ -153,10 +158,9 @@ def _code(outcome: Outcome, rule: Rule | None) -> int | None:
     return found if type(found) is int and found else outcome.code
 
 
-def _spend(
-    policy: Policy, history: History, outcome: Outcome, rule: Rule, decision: Decision, seed: int
-) -> str:
+def _spend(retry: Retry, rule: Rule, decision: Decision) -> str:
     """Grant a retry if both budgets have room."""
+    policy, history, outcome = retry.policy, retry.history, retry.outcome
     spent = [charge.rule for charge in history.charges_but(decision.refunded)].count(rule.name)
     budget, whose = _rule_budget(policy, rule, outcome)
     overall = max(policy.max_retries, outcome.own_retries or 0)
@@ -171,10 +175,10 @@ def _spend(
 
     decision.action, decision.retries_left = "retry", left - 1
     decision.retries += 1
-    retry = Retry(
-        policy=policy, rule=rule, history=history, outcome=outcome, number=spent + 1, seed=seed
-    )
+    retry.number = spent + 1
     said = f"Retry {retry.number} of {budget} by rule {rule.name}"
+    if retry.is_unraised:
+        said, decision.retries_left = f"One more try by rule {rule.name}", 0
     return ", ".join([said, *apply_effects(retry, decision)]) + "."
 
 
@@ -202,7 +206,7 @@ def _refund(policy: Policy, history: History, outcome: Outcome, decision: Decisi
 
 def _rule_budget(policy: Policy, rule: Rule, outcome: Outcome) -> tuple[int, str]:
     own = outcome.own_retries
-    if own is not None and rule.is_catch_all:
+    if own is not None and (rule.is_catch_all or rule.uses_own_retry):
         return own, "The node's own RETRY"
     budget = max(policy.max_retries, own or 0) if rule.max_retries is None else rule.max_retries
     fewer = max(policy.hopeless.max_retries, own or 0)

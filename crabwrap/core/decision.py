@@ -36,6 +36,7 @@ class Decision(Record):
     memory_mb: float | None = None
     disk_mb: float | None = None
     runtime_s: float | None = None
+    ladder: str | None = None  # the site's own attribute by which to ask for `runtime_s`
     avoid_hosts: Sequence[str] = ()
     avoid_sites: Sequence[str] = ()
     grown: Sequence[str] = ()  # the requests that this decision raised

@@ -6,22 +6,23 @@ the field and says so. condor/additions.py turns the field into submit lines.
 
 from __future__ import annotations
 
-from crabwrap.core.causes import RESOURCES
+from crabwrap.core.causes import OUT_OF, RESOURCES
 from crabwrap.core.record import Record
 from crabwrap.core.text import digest
-from crabwrap.core.units import round_up, show_amount, show_time
+from crabwrap.core.units import show_amount, show_time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator, Sequence
 
+    from crabwrap.core.causes import Cause
     from crabwrap.core.decision import Decision
+    from crabwrap.core.growth import Growth
     from crabwrap.core.history import History
     from crabwrap.core.outcome import Outcome
     from crabwrap.core.policy import Policy
 
 MOST_AVOIDED = 100
-_UNKNOWN = "though the collector cannot say whether any machine has that"
 
 
 class Effects(Record):
@@ -44,17 +45,24 @@ class Retry(Record):
     rule: Effects
     history: History
     outcome: Outcome
-    number: int  # among the rule's retries of this node, from 1
+    number: int = 1  # among the rule's retries of this node, from 1
     seed: int
+    is_unraised: bool = False  # it ran out of something that cannot be raised
 
 
-def carry_over(history: History, outcome: Outcome, decision: Decision) -> None:
+def carry_over(policy: Policy, history: History, outcome: Outcome, decision: Decision) -> None:
     """Earlier changes last, also through a retry that no rule shapes."""
     decision.avoid_hosts = list(history.changes.avoid_hosts)
     decision.avoid_sites = list(history.changes.avoid_sites)
     for resource, field, _ in RESOURCES:
         asked, raised = getattr(outcome, field), history.requests.get(resource, 0)
         setattr(decision, field, raised if raised > (asked or 0) else asked)
+    decision.ladder = outcome.ladder or history.changes.ladder
+    if decision.cause == "runtime" and not decision.ladder:
+        from crabwrap.core.growth import ladder_of
+
+        ladder = ladder_of(policy, outcome)
+        decision.ladder = ladder.attribute if ladder else None
 
 
 def apply_effects(retry: Retry, decision: Decision) -> list[str]:
@@ -62,42 +70,39 @@ def apply_effects(retry: Retry, decision: Decision) -> list[str]:
     return [words for effect in _EFFECTS for words in effect(retry, decision)]
 
 
-def limit_reached(
-    policy: Policy, rule: Effects, outcome: Outcome, decision: Decision
-) -> str | None:
-    """Why a retry would be in vain: the job ran out of something that the rule cannot raise."""
-    for resource, field, _ in RESOURCES:
-        if decision.cause == resource and getattr(rule, f"{resource}_factor") > 1:
-            limit = getattr(policy.limits, resource)
-            if (getattr(decision, field) or 0) >= limit:
-                return f"It cannot get more: limits.{resource} is {show_amount(resource, limit)}."
-            largest = outcome.learned.get("largest")
-            if largest and (getattr(decision, field) or 0) >= largest:
-                most = show_amount(resource, largest)
-                return f"It cannot get more: the largest machine that it matches has {most}."
-    return None
+def no_raise(policy: Policy, rule: Effects, outcome: Outcome, decision: Decision) -> Growth | None:
+    """Why the rule cannot raise what the job ran out of, if it is meant to and cannot."""
+    if decision.cause not in OUT_OF:
+        return None
+    growth = _growth(policy, rule, outcome, decision, decision.cause)
+    return None if growth and growth.amount else growth
+
+
+def _growth(
+    policy: Policy, rule: Effects, outcome: Outcome, decision: Decision, resource: Cause
+) -> Growth | None:
+    factor = getattr(rule, f"{resource}_factor")
+    if factor <= 1:
+        return None
+    from crabwrap.core.growth import growth_of
+
+    return growth_of(policy, outcome, decision, resource, factor)
 
 
 def _grow(retry: Retry, decision: Decision) -> Iterator[str]:
-    for resource, field, use in RESOURCES:
-        factor, asked = getattr(retry.rule, f"{resource}_factor"), getattr(decision, field) or 0
-        # A job that sets no runtime has none to raise.
-        if factor > 1 and (asked or resource != "runtime"):
-            wanted = round_up(factor * max(asked, getattr(retry.outcome, use) or 0))
-            largest = retry.outcome.learned.get("largest") if resource == decision.cause else None
-            amount = min(wanted, getattr(retry.policy.limits, resource), largest or wanted)
-            if amount > asked:
-                setattr(decision, field, amount)
-                decision.grown = [*decision.grown, resource]
-                yield f"with {show_amount(resource, amount)} of {resource}"
-                if largest is not None and largest in (0, amount):
-                    yield "which is all that any machine has" if largest else _UNKNOWN
+    for resource, field, _ in RESOURCES:
+        growth = _growth(retry.policy, retry.rule, retry.outcome, decision, resource)
+        if growth and growth.amount:
+            setattr(decision, field, growth.amount)
+            decision.grown = [*decision.grown, resource]
+            yield f"with {show_amount(resource, growth.amount)} of {resource}"
+            yield from filter(None, [growth.words])
 
 
 def _move(retry: Retry, decision: Decision) -> Iterator[str]:
     rule, outcome = retry.rule, retry.outcome
     hosts = outcome.guilty_hosts or ([outcome.host] if outcome.host else [])
-    hosts = hosts if rule.change_host else []
+    hosts = hosts if rule.change_host or retry.is_unraised else []
     # Two hosts of one site are more likely to share a fault than to have one each.
     is_twice = rule.change_host and any(
         charge.site == outcome.site and charge.host not in (None, outcome.host)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from crabwrap.core.causes import RESOURCES
+from crabwrap.core.causes import OUT_OF, RESOURCES
 from crabwrap.core.decision import Decision
 from crabwrap.core.record import Record
 
@@ -44,6 +44,7 @@ class History(Record):
     refunds: int = 0
     blameless: int = 0
     continuations: int = 0
+    unraised: Sequence[Cause] = ()  # what it has run out of, and been retried with no more of
     stopped: Action | None = None  # the action that ended the retries
 
     def after(self, outcome: Outcome, decision: Decision) -> History:
@@ -55,11 +56,10 @@ class History(Record):
         if decision.cause is None:
             return new
         new.retries, new.changes = decision.retries, decision
-        if decision.grown:
-            grown = {
-                r: getattr(decision, field) for r, field, _ in RESOURCES if r in decision.grown
-            }
-            new.requests = {**self.requests, **grown}
+        if decision.grown or outcome.reruns:
+            new.requests = {**self.requests, **_raised(outcome, decision)}
+        if decision.cause in OUT_OF and decision.cause not in decision.grown and not decision.free:
+            new.unraised = [*self.unraised, decision.cause]
         if decision.refunded:
             new.charges = self.charges_but(decision.refunded)
             new.refunds += len(decision.refunded)
@@ -100,3 +100,13 @@ class History(Record):
             deny_sites=resubmit.denied_after(self.deny_sites),
             changes=self.changes.replace(avoid_sites=avoided),
         )
+
+
+def _raised(outcome: Outcome, decision: Decision) -> dict[Cause, float]:
+    """By the decision, or in the queue by the job's own settings. Either holds from now on."""
+    short = [run.get("short_of") for run in outcome.reruns if isinstance(run, dict)]
+    return {
+        resource: getattr(decision, field)
+        for resource, field, _ in RESOURCES
+        if resource in (*decision.grown, *short) and getattr(decision, field)
+    }

@@ -16,13 +16,14 @@ if TYPE_CHECKING:
 
 _TEXT: Shape = ((str,), "text")
 _AMOUNT: Shape = ((int, float), "a number from 0 up")
+_WHOLE: Shape = ((int,), "a whole number")
 _TRUTH: Shape = ((bool,), "true or false")
 _OBJECT: Shape = ((dict,), "an object")
 _LIST: Shape = ((list, tuple), "a list")
 _BY_ANNOTATION = {
     "str": _TEXT,
     "Cause": _TEXT,
-    "int": ((int,), "a whole number"),
+    "int": _WHOLE,
     "float": _AMOUNT,
     "bool": _TRUTH,
     "Mapping": _OBJECT,
@@ -33,7 +34,14 @@ _OUTCOME, _RESUBMIT = (
     {name: _BY_ANNOTATION[note.split("[")[0].split()[0]] for name, note in cls.FIELDS.items()}
     for cls in (Outcome, Resubmit)
 )
-_RERUN = {"host": _TEXT, "site": _TEXT, "wall_s": _AMOUNT, "failed": _TRUTH}
+_RERUN = {
+    "host": _TEXT,
+    "site": _TEXT,
+    "wall_s": _AMOUNT,
+    "failed": _TRUTH,
+    "short_of": _TEXT,
+    "checkpointed": _TRUTH,
+}
 _FACTS: dict[str, Any] = {
     "bad_hosts": list,
     "bad_sites": list,
@@ -70,6 +78,8 @@ def _known_fields(
                 _refuse_misspelling(name, shapes)
         elif type(value) in shape[0] and (shape is not _AMOUNT or 0 <= value < 1e15):
             values[name] = value
+        elif shape is _WHOLE and type(value) is float and value.is_integer():
+            values[name] = int(value)  # as a spreadsheet or pandas writes it
         elif value is not None and value != []:
             raise CrabwrapError(f"{within}{name} must be {shape[1]}, not {value!r:.60}.")
     return values

@@ -125,6 +125,7 @@ class Renewal(Record):
     resubmit: Resubmit
     run: int
     had_failed: bool | None = None  # which a parked node does too, in the end
+    found: str | None = None  # the file or folder whose arrival did it, with no command given
 
 
 class Answer(Record):
@@ -218,6 +219,11 @@ class Node(Record):
         entries.append(Renewal(resubmit=resubmit, run=run, had_failed=had_failed or None))
         return self._on(event, entries=entries, reason="Resubmitted.")
 
+    def supplied(self, path: str, run: int, now: float) -> Node:
+        """A person has put in place what it was parked for, which is as good as a resubmit."""
+        renewal = Renewal(resubmit=Resubmit(node=self.name, time=now), run=run, found=path)
+        return self._on("resubmit", entries=[*self.entries, renewal], reason=f"{path} is there.")
+
     def reopened(self, run: int, now: float) -> Node:
         """Call this before settling an attempt that PRE may not have seen."""
         if not self.allows("reopen"):
@@ -302,6 +308,29 @@ class Node(Record):
         if not attempts or self.state == "failed" or getattr(self.entries[-1], "had_failed", None):
             return False
         return attempts[-1].decision.action == "park"
+
+    @property
+    def awaited_path(self) -> tuple[str, bool] | None:
+        """What it is parked for, as `holds.missing_path` gives it.
+
+        Not if it has just gone on by itself for that same path: then only we can see it.
+        """
+        last = self.last_attempt
+        if not (self.state == "parked" and last and last.outcome.hold_subcode == 2):
+            return None
+        from crabwrap.core.holds import missing_path
+
+        missing = missing_path(last.outcome)
+        renewals = [entry for entry in self.entries if isinstance(entry, Renewal)]
+        return None if missing and renewals and renewals[-1].found == missing[0] else missing
+
+    @property
+    def lacked_log(self) -> bool:
+        """Whether a job of its has failed by itself, and left no log."""
+        return any(
+            attempt.decision.cause in ("exit", "signal") and not attempt.outcome.log
+            for attempt in self.attempts
+        )
 
     @property
     def has_unproven_request(self) -> bool:

@@ -15,7 +15,9 @@ if TYPE_CHECKING:
         host: str | None
         site: str | None
         wall_s: float | None
-        failed: bool
+        failed: bool  # the job or its host did; otherwise it was only evicted
+        short_of: Cause  # what it ran out of, before the job's own settings gave it more
+        checkpointed: bool
 
     class Facts(TypedDict, total=False):
         """What the DAG had learned, where it bears on one decision."""
@@ -55,6 +57,9 @@ class Outcome(Record):
     memory_mb: float | None = None
     disk_mb: float | None = None
     runtime_s: float | None = None
+    ladder: str | None = None  # the attribute that asked for `runtime_s`, if that is a site's own
+    slot_memory_mb: float | None = None  # what its slot had, if that was more than it asked for
+    slot_disk_mb: float | None = None
     memory_used_mb: float | None = None
     disk_used_mb: float | None = None
     wall_s: float | None = None
@@ -75,6 +80,10 @@ class Outcome(Record):
     def code(self) -> int | None:
         """The job report's exit code when that is not zero, else the job's own."""
         return self.report_code or self.exit_code
+
+    @property
+    def is_held(self) -> bool:
+        return self.hold_code is not None or self.hold_reason is not None
 
     @property
     def guilty_hosts(self) -> list[str]:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 
 from crabwrap.core.effects import Effects
+from crabwrap.core.ladders import SHIPPED, Ladder
 from crabwrap.core.record import Record
-from crabwrap.core.text import is_found
+from crabwrap.core.text import has_phrase, is_found
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,7 +19,17 @@ if TYPE_CHECKING:
     from crabwrap.core.outcome import Outcome
 
 BACKSTOP = 1000  # DAGMan's RETRY for a wrapped node, which no policy may reach
-CONDITIONS = ("exit_codes", "signals", "causes", "hold_codes", "reason", "log", "nodes", "when")
+CONDITIONS = (
+    "exit_codes",
+    "signals",
+    "causes",
+    "hold_codes",
+    "reason",
+    "log",
+    "log_has",
+    "nodes",
+    "when",
+)
 
 
 # The tables of a policy, with their defaults. docs/policy.md says what each key means.
@@ -100,11 +111,14 @@ class Rule(Effects):
     hold_codes: Sequence[str] = ()
     reason: str | None = None
     log: str | None = None
+    log_has: Sequence[str] = ()
     nodes: Sequence[str] = ()
     when: str | None = None
     action: Action = "retry"
     max_retries: int | None = None
+    uses_own_retry: bool = False
     set_code: int | None = None
+    set_cause: Cause | None = None
     message: str | None = None
     handler: str | None = None
 
@@ -128,9 +142,13 @@ class Rule(Effects):
             or (outcome.remove_reason and re.search(self.reason, outcome.remove_reason))
         ):
             return False
-        if self.log and not is_found(self.log, outcome.log or ""):
+        if not self._finds_in(outcome.log or ""):
             return False
         return not self.nodes or any(matches_glob(outcome.node, glob) for glob in self.nodes)
+
+    def _finds_in(self, log: str) -> bool:
+        has = not self.log_has or has_phrase(log, self.log_has)
+        return has and (not self.log or is_found(self.log, log))
 
     def passes_when(self, outcome: Outcome, cause: Cause) -> bool:
         if not self.when:
@@ -168,6 +186,7 @@ class Policy(Record):
     breaker: BreakerTable = BreakerTable()
     runner: RunnerTable = RunnerTable()
     checkpoints: CheckpointsTable = CheckpointsTable()
+    ladders: Mapping[str, Mapping[str, Any]] = {}  # over the shipped ones
     probes: Mapping[str, Any] = {}  # the worker reads these, and knows their defaults
 
     @classmethod
@@ -183,6 +202,20 @@ class Policy(Record):
 
     def rule_named(self, name: str | None) -> Rule | None:
         return next((rule for rule in self.rules if rule.name == name), None)
+
+    @property
+    def all_ladders(self) -> list[Ladder]:
+        """The policy's own come first. Its keys replace those of a shipped one of that name."""
+        return [
+            Ladder.restore(
+                {**SHIPPED.get(name, {}), **self.ladders.get(name, {}), "attribute": name}
+            )
+            for name in {**self.ladders, **SHIPPED}
+        ]
+
+    def ladder_named(self, attribute: str | None) -> Ladder | None:
+        ladders = self.all_ladders if attribute else ()
+        return next((ladder for ladder in ladders if ladder.attribute == attribute), None)
 
     def candidates(self, outcome: Outcome, cause: Cause) -> Iterator[Rule]:
         """The rules that match but perhaps for their `when`, in order."""
@@ -218,6 +251,7 @@ class Policy(Record):
 
 
 TABLES = [
+    "ladders",
     "probes",
     *(name for name, default in vars(Policy).items() if isinstance(default, Record)),
 ]

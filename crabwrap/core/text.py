@@ -25,6 +25,18 @@ def is_found(pattern: str, log: str) -> bool:
     return bool(search_for(pattern).spans(log))
 
 
+def has_phrase(log: str, phrases: Iterable[str]) -> bool:
+    """In any letter case, and not in the middle of a word: MemoryError is no OutOfMemoryError."""
+    text = log.lower()
+    for phrase in map(str.lower, phrases):
+        at = text.find(phrase)
+        while at > 0 and text[at - 1].isalpha() and phrase[0].isalpha():
+            at = text.find(phrase, at + 1)
+        if at >= 0:
+            return True
+    return False
+
+
 def counted(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 

@@ -25,9 +25,9 @@ def what_happened(outcome: Outcome, cause: Cause) -> str:
     said = re.sub(r"( with code| by signal) None$", "", said)  # an outcome may give only its cause
     detail = outcome.message or outcome.hold_reason or outcome.remove_reason
     if traits.quotes and detail:
-        missing = missing_file(outcome)
+        missing = what_is_missing(outcome)
         quoted = f"{said}: {detail[:300].splitlines()[0]}"
-        said = f"The input file {missing} is missing" if missing else quoted
+        said = f"The {missing} is missing" if missing else quoted
     summary = outcome.findings.get("summary")
     return said.rstrip(". ") + (f". {str(summary)[:300].rstrip('. ')}." if summary else ".")
 
@@ -44,11 +44,14 @@ def _figures(outcome: Outcome, cause: Cause) -> str:
     return f" ({', '.join(figures)})" if figures else ""
 
 
-def missing_file(outcome: Outcome) -> str | None:
-    if (outcome.hold_code, outcome.hold_subcode) != (13, 2):
+def what_is_missing(outcome: Outcome) -> str | None:
+    """As in "input file /data/in.txt"."""
+    if not outcome.hold_reason:
         return None
-    found = re.search(r"reading from file (.{1,1000}?): \(errno 2\)", outcome.hold_reason or "")
-    return found[1] if found else None
+    from crabwrap.core.holds import missing_path
+
+    missing = missing_path(outcome)
+    return missing and f"{'folder' if missing[1] else 'input file'} {missing[0]}"
 
 
 def error_line(outcome: Outcome) -> str:

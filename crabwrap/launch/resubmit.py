@@ -15,9 +15,9 @@ from crabwrap.analysis.standing import Status
 from crabwrap.analysis.status import status_of
 from crabwrap.attempt.context import Context
 from crabwrap.attempt.learning import note_resubmit
-from crabwrap.condor.additions import DISK, MEMORY
 from crabwrap.condor.dag import read_dag
 from crabwrap.condor.idle import remove_if_idle
+from crabwrap.condor.requests import DISK, MEMORY
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.outcome import Resubmit
 from crabwrap.core.text import command_line, nearest, some

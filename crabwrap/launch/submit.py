@@ -31,13 +31,17 @@ from crabwrap.store.run import load_run, save_run, start_afresh
 from crabwrap.store.wrapping import load_wrapping, save_wrapping
 
 _ONCE = ("-force", "-no_submit", "-dorecovery", "-dorecov")  # a resubmit must not repeat these
-_ONCE_WITH_VALUE = ("-dorescuefrom", "-load_save")
+_ONCE_WITH_VALUE = ("dorescuefrom", "load_save", "rescuefile")  # each says where to start from
 
 
 def has_flag(flags: Sequence[str], name: str, least: int) -> bool:
     """condor_submit_dag takes any letter case, and `least` letters or more."""
     words = (flag.lower().lstrip("-") for flag in flags if flag.startswith("-"))
     return any(len(word) >= least and name.startswith(word) for word in words)
+
+
+def _says_where_to_start(flags: Sequence[str]) -> bool:
+    return any(has_flag(flags, name, 5) for name in _ONCE_WITH_VALUE)
 
 
 def check_setup(flags: Sequence[str]) -> None:
@@ -74,7 +78,7 @@ def wrap_and_submit(
     if not paths.by_hand:
         wrap_for_run(paths, policy, os.getcwd(), has_flag(flags, "usedagdir", 3), warn)
     is_forced = has_flag(flags, "force", 1)
-    if not (is_forced or has_flag(flags, "dorescuefrom", 5) or has_flag(flags, "load_save", 5)):
+    if not (is_forced or _says_where_to_start(flags)):
         refuse_anothers_state(paths)
         # Where an older rescue file is left, it is unclear what the person wants to keep.
         for each in (paths, *paths.inner()):
@@ -116,7 +120,7 @@ def _note_submission(paths: Paths, flags: Sequence[str], directory: str) -> None
         flag
         for before, flag in zip(["", *flags], flags)
         if not any(has_flag([flag], name[1:], 1 if name == "-force" else 5) for name in _ONCE)
-        and not {before.lower(), flag.lower()} & set(_ONCE_WITH_VALUE)
+        and not _says_where_to_start([before, flag])
     ]
     save_wrapping(folder, wrapping.replace(flags=kept, submitted_from=directory))
     pending = [node.pending for node in all_nodes(folder) if node.pending]

@@ -93,12 +93,30 @@ class Survey:
             if node.pre or node.name in self._children:
                 return True, f"{name} has no queue statement yet."
             return False, f"not wrapped, since {name} has no queue statement."
+        if _runs_dagman(description, self.directory_of(node)):
+            return True, (
+                "its job is DAGMan, and that inner DAG gets no policy: a job held in it stays held."
+                " Make the node a SUBDAG EXTERNAL."
+            )
         if self.policy.runner.enabled:
             from crabwrap.attempt.runner.lines import obstacle
 
             why = obstacle(description)
             return True, why and f"no runner, since {why}."
         return True, None
+
+
+def _runs_dagman(description: Description, directory: str) -> bool:
+    """By name, as Pegasus writes it, or through a script on the access point."""
+    executable = description.value("executable") or ""
+    if os.path.basename(executable) in ("condor_dagman", "pegasus-dagman"):
+        return True
+    if (description.value("universe") or "").lower() not in ("scheduler", "local"):
+        return False
+    try:
+        return "condor_dagman" in read_source(os.path.join(directory, executable), 1024**2)
+    except CrabwrapError:
+        return False
 
 
 def can_take_hooks(node: Node) -> bool:

@@ -74,6 +74,10 @@ class Folder:
     def submit_file(self, node: str) -> str:
         return f"{self.nodes}/{key_of(node)}.sub"
 
+    def spare_log(self, node: str) -> str:
+        """For the stderr of a job that names no file for it."""
+        return f"{self.nodes}/{key_of(node)}.err"
+
     def include_file(self, node: str) -> str:
         """Where a submit file that was wired by hand looks: `$(JOB).inc`."""
         return self.file(f"{key_of(node) if '/' in node else node}.inc")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from crabwrap.condor.events import Job
+from crabwrap.condor.job import Job
 from crabwrap.core.record import Record
 from crabwrap.store.files import write_json
 

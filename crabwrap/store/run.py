@@ -10,6 +10,8 @@ from crabwrap.store.files import remove, write_json
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Mapping
+
     from crabwrap.store.folder import Folder
 
 
@@ -27,6 +29,7 @@ class DagRun(Record):
     numbered: bool = False  # with several DAG files, node A is called 0.A
     always_post: bool = False
     schedd_releases: bool = False
+    default_requests: Mapping[str, str] = {}  # the pool's expressions, by job attribute
     stale: str | None = None  # why no node of this run may start
     home: str | None = None  # where the state folder was when this was stored
 

@@ -58,7 +58,8 @@ class Disk:
 def job_cgroup(slot_mb: float, root: str = "") -> "Tuple[Optional[str], Optional[float]]":
     """The memory cgroup that holds this job alone, if there is one, and its limit, if it has one.
 
-    A pilot's or a service's cgroup holds other jobs too, and is known by its larger limit.
+    A pilot's or a service's cgroup holds other jobs too. Its name can be a slot's, and it may have
+    no limit, so it is known by its larger limit or by the processes in it.
     """
     for line in _text(root + "/proc/self/cgroup").splitlines():
         _, controllers, path = line.split(":", 2)
@@ -75,13 +76,35 @@ def job_cgroup(slot_mb: float, root: str = "") -> "Tuple[Optional[str], Optional
             if not os.path.exists(os.path.join(folder, "memory.stat")):
                 continue
             limit = _text(os.path.join(folder, limit_file)).strip()
+            members = _members(folder) if level != "/" else set()
+            if members - _own_line(root):
+                break
             if limit.isdigit() and int(limit) / MB <= slot_mb * 1.25:
                 return folder, int(limit) / MB
-            if "slot" in os.path.basename(level):
+            if members and "slot" in os.path.basename(level):
                 unlimited = unlimited or folder
         if unlimited:
             return unlimited, None
     return None, None
+
+
+def _members(cgroup: str) -> "Set[str]":
+    """The ids of its processes, and of those in the cgroups below it."""
+    lists = (_text(os.path.join(folder, "cgroup.procs")) for folder, _, _ in os.walk(cgroup))
+    return {pid for text in lists for pid in text.split()}
+
+
+def _own_line(root: str) -> "Set[str]":
+    """This process, and the wrappers that started it, up to the first of HTCondor's daemons."""
+    line: Set[str] = set()
+    pid = str(os.getpid())
+    while pid not in line:
+        name, _, rest = _text(f"{root}/proc/{pid}/stat").rpartition(")")
+        if line and (not rest or "(condor_start" in name):
+            break
+        line.add(pid)
+        pid = (rest.split() or ["", ""])[1]
+    return line
 
 
 def _resident(pids: "Iterable[int]") -> float:

@@ -2,6 +2,10 @@ import json
 
 import pytest
 from analysis.made import Log, crabwrap, json_lines
+from core.stories import WITH_THE_DAG
+
+from crabwrap import Outcome
+from crabwrap.analysis.report import Summary
 
 
 def history(log):
@@ -27,6 +31,8 @@ def test_an_attempt_has_its_place_requests_and_use():
         "memory_used_mb": 50,
         "disk_mb": 10,
         "disk_used_mb": 2,
+        "slot_memory_mb": 128,
+        "slot_disk_mb": 11,
         "wall_s": 10,
     }
 
@@ -136,3 +142,37 @@ def test_a_log_in_xml_or_json_that_was_cut_short(form):
     end = {**job, "EventTypeNumber": 5, "TerminatedNormally": True, "ReturnValue": 3}
     text = "".join(map(form, [submit, end, {**submit, "Cluster": 5}, {**end, "Cluster": 5}]))
     assert ends(text[:-40], "node", "exit_code") == [("A", 3)]
+
+
+@pytest.mark.parametrize("reason", ["via condor_rm (by user ann)", *WITH_THE_DAG])
+def test_a_held_job_that_was_cleared_out_later_is_judged_by_its_hold(reason):
+    log = Log().submit(7, "A").execute(7).evict(7, 110).hold(7, 34, 102).remove(7, reason)
+    (decision,) = json_lines("replay", "-", "--json", stdin=log.text)
+    assert (decision["action"], decision["rule"], decision["memory_mb"]) == ("retry", "memory", 220)
+
+
+def test_a_job_that_a_person_held_and_removed_was_only_removed():
+    log = Log().submit(7, "A").execute(7).hold(7, 1).remove(7)
+    assert json_lines("replay", "-", "--json", stdin=log.text)[0]["rule"] == "removed-by-person"
+
+
+def test_a_log_with_no_years_says_so():
+    text = Log().run(7, "A", 0).text
+    assert "no years" not in crabwrap("history", "-", stdin=text).stderr
+    assert "no years" in crabwrap("history", "-", stdin=text.replace("2026-01-01", "01/01")).stderr
+
+
+def test_replay_says_when_rules_had_no_log_to_read():
+    log = Log().run(7, "A", 1).run(8, "B", 2).run(9, "C", 0).submit(10, "D").hold(10, 34, 102)
+    assert "2 failures had no log" in crabwrap("replay", "-", stdin=log.text).stderr
+    assert not crabwrap("replay", "-", stdin='{"node": "A", "exit_code": 1, "log": "no"}').stderr
+
+
+def test_evicted_runs_are_waste_and_count_against_their_own_host():
+    log = Log().submit(7, "A").execute(7, "wn-a")
+    log.seconds += 3590
+    (outcome,) = history(log.evict(7).execute(7, "wn-b").end(7, 0))
+    summary = Summary()
+    summary.add([("", Outcome(**outcome), None)])
+    assert (summary.wasted, summary.core_seconds) == ({"evicted": 7200}, 7220)
+    assert {host: its.failures for host, its in summary.hosts.items()} == {"wn-a": 1, "wn-b": 0}

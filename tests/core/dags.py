@@ -12,7 +12,7 @@ from crabwrap.core.pool import Machine, Matches
 
 T = 90_000  # when every story begins
 BUG = "ValueError: the fit did not converge"
-DOWN = "OSError: Connection refused"
+DOWN = "OSError: the database is unreachable"
 OFF = {"enabled": False}
 
 

@@ -12,7 +12,7 @@ ROWS = {
     "memory": [held(21, 102), held(34, 102), held(34)],
     "disk": [held(21, 104), held(34, 104), held(34, 0, "Job has exceeded request_disk (1 GB)")],
     "runtime": [held(46), held(47, 1), held(21, 103), held(34, 103)],
-    "input": [held(13, 13), held(32)],
+    "input": [held(13, 13), held(32), held(8, 2)],
     "output": [held(12, 2), held(33), held(12, 2, exit_code=0)],
     "held": [held(1), held(21), held(26, 0, "The administrator says no"), ended(hold_code=3)],
     "removed": [removed(), removed(""), removed("The periodic_remove expression was true")],
@@ -67,10 +67,11 @@ def test_a_pools_own_policy_is_understood_from_its_words(cause, reasons):
         (removed("too much memory (by user ann)"), "removed"),
         (held(1, 0, "it uses too much memory"), "held"),
         (held(13, 2, "reading from file /disk/memory.dat"), "input"),
-        (held(21, 104, "memory"), "disk"),
+        (held(21, 104, "memory"), "memory"),
+        (held(21, 104, "Error from slot1@highmemory: over the limit"), "disk"),
     ],
 )
-def test_words_count_only_where_a_policy_wrote_them_and_no_code_says_more(outcome, cause):
+def test_words_count_only_where_a_policy_wrote_them_and_then_beat_subcodes(outcome, cause):
     assert cause_of(outcome) == cause
 
 

@@ -108,5 +108,6 @@ def test_a_stored_decision_has_every_documented_field():
         "retries": 0, "resubmits": 0, "delay_s": 0, "memory_mb": None, "disk_mb": None,
         "runtime_s": None, "avoid_hosts": ["a"], "avoid_sites": [], "grown": [],
         "retries_left": None, "exhausted": False, "free": None, "refunded": [], "policy": "",
+        "ladder": None,
     }  # fmt: skip
     assert vars(decision.in_full()) == decision.to_json()

@@ -60,7 +60,7 @@ def test_an_outcome_needs_evidence_of_its_end():
     [
         ("node", 7, "text"),
         ("exit_code", "1", "a whole number"),
-        ("exit_code", 1.0, "a whole number"),
+        ("exit_code", 1.5, "a whole number"),
         ("exit_code", False, "a whole number"),
         ("memory_mb", "2GB", "a number from 0 up"),
         ("memory_mb", -1, "a number from 0 up"),
@@ -144,3 +144,8 @@ def test_a_line_may_have_any_number_of_foreign_fields():
 def test_a_replay_says_which_line_is_wrong():
     with pytest.raises(CrabwrapError, match="^outcome 2: the node is not named"):
         replay([FAILURE, {"exit_code": 1}], "default")
+
+
+def test_a_whole_number_may_have_a_point():
+    code = read_line({"node": "A", "exit_code": 75.0}).exit_code
+    assert (code, type(code)) == (75, int)

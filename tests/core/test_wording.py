@@ -4,7 +4,7 @@ import pytest
 from core.stories import ended, lost
 
 from crabwrap.core.causes import cause_of
-from crabwrap.core.wording import error_line, missing_file, what_happened
+from crabwrap.core.wording import error_line, what_happened, what_is_missing
 from crabwrap.testing import (
     exited,
     held,
@@ -62,9 +62,9 @@ def test_other_peoples_words_are_cut_short():
 
 def test_a_file_is_missing_only_if_the_hold_says_so_and_names_it():
     reason = missing_input("a.dat").hold_reason
-    assert missing_file(held(13, 2, reason)) == "a.dat"
-    for outcome in (held(12, 2, reason), held(13, 13, reason), held(13, 2), exited(1)):
-        assert missing_file(outcome) is None
+    assert what_is_missing(held(13, 2, reason)) == "input file a.dat"
+    for outcome in (held(13, 13, reason), held(13, 2), exited(1)):
+        assert what_is_missing(outcome) is None
 
 
 def test_the_error_line_is_the_holds_unless_the_job_had_crashed():

@@ -14,18 +14,18 @@ LIBRARY = "__future__ collections.abc contextlib fcntl functools json math os re
 ALWAYS = """
     hooks.main hooks.trouble attempt.context attempt.runs loading.cache
     store.files store.folder store.node store.plan store.run
-    condor.classads condor.dagman condor.events condor.notes
+    condor.classads condor.dagman condor.events condor.job condor.notes
     core.causes core.decision core.effects core.errors core.evidence core.history core.node
-    core.outcome core.policy core.record core.text core.units
+    core.ladders core.outcome core.policy core.record core.text core.units
 """
 DEFERRING = f"{ALWAYS} attempt.prepare"
 STARTING = f"""
-    {DEFERRING} attempt.submit_text condor.additions condor.dagfile condor.submit
-    store.checked store.notice attempt.kinds core.kinds core.placement
+    {DEFERRING} attempt.submit_text condor.additions condor.dagfile condor.requests
+    condor.submit store.checked store.notice attempt.kinds core.kinds core.placement
 """
 SUCCEEDING = f"""
     {ALWAYS} attempt.gather attempt.jobs attempt.learning attempt.own_scripts attempt.post
-    attempt.settle attempt.traces store.checked store.journal store.notice condor.additions
+    attempt.settle attempt.traces store.checked store.journal store.notice condor.requests
     condor.outcomes core.decide core.wording core.placement core.learn.observation
 """
 FAILING = f"""

@@ -18,7 +18,7 @@ from crabwrap.attempt.runner import zipapp as runner_zipapp
 from crabwrap.attempt.runner.job import RunnerJob
 from crabwrap.attempt.runner.lines import submit_lines
 from crabwrap.attempt.runner.returned import read_back
-from crabwrap.condor.events import Job
+from crabwrap.condor.job import Job
 from crabwrap.condor.submit import Description
 from crabwrap.worker import bundle
 from crabwrap.worker.files import BUNDLE

@@ -169,3 +169,22 @@ def test_a_cgroup_is_read_without_its_file_cache(tmp_path, line, folder, limit_f
     cgroup, limit = job_cgroup(1024, str(tmp_path))
     assert (limit, Memory(cgroup, False).read(set(), limit)) == (1024, 70)
     assert job_cgroup(128, str(tmp_path)) == (None, None)  # a pilot's, with other jobs in it
+
+
+@pytest.mark.parametrize("limit", ["max", str(1024 * MB)])
+@pytest.mark.parametrize("others, is_own", [("7", True), ("7 5", False), ("9", False)])
+def test_a_cgroup_named_for_a_slot_may_be_a_whole_glideins(tmp_path, limit, others, is_own):
+    """7 is the job's wrapper, 5 the starter that ran it, and 9 another job."""
+    folder = "sys/fs/cgroup/htcondor/execute_slot1_5@host"
+    files = {
+        "proc/self/cgroup": "0::/htcondor/execute_slot1_5@host\n",
+        f"proc/{os.getpid()}/stat": f"{os.getpid()} (python3) S 7 1",
+        "proc/7/stat": "7 (a (wrapper)) S 5 1",
+        "proc/5/stat": "5 (condor_starter) S 1 1",
+        f"{folder}/memory.stat": "anon 1\n",
+        f"{folder}/memory.max": limit,
+        f"{folder}/cgroup.procs": f"{os.getpid()}\n",
+        f"{folder}/below/cgroup.procs": others.replace(" ", "\n"),
+    }
+    lay_out(tmp_path, files)
+    assert job_cgroup(1024, str(tmp_path))[0] == (str(tmp_path / folder) if is_own else None)

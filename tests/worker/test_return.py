@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from crabwrap import Outcome
 from crabwrap.attempt.runner.lines import submit_lines
 from crabwrap.attempt.runner.returned import clear_checkpoints, read_back
-from crabwrap.condor.events import Job
+from crabwrap.condor.job import Job
 from crabwrap.core.causes import cause_of
 from crabwrap.worker.manifest import MANIFEST
 

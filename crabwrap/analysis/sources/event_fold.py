@@ -6,7 +6,6 @@ for each failed run: those are the retries of people who have no crabwrap.
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -16,8 +15,8 @@ from crabwrap.analysis.sources.jobs import (
     recorded_outcome,
     with_resubmits,
 )
-from crabwrap.condor import events
-from crabwrap.condor.events import Job
+from crabwrap.condor.events import Event
+from crabwrap.condor.job import EXECUTE, IMAGE_SIZE, POST_ENDED, RELEASED, SUBMIT, TRANSFER, Job
 from crabwrap.core.causes import cause_of, speaks_for_node
 from crabwrap.core.outcome import Outcome
 
@@ -27,7 +26,6 @@ _NOOP = 0  # the cluster of every node that has no job
 @dataclass
 class _Followed:
     run: Job
-    memory_used: float | None = None
     ends: list[tuple[int, Outcome]] = field(default_factory=list)  # with their events' numbers
     last_event: int = 0
 
@@ -45,57 +43,44 @@ class Fold:
         self._done: list[tuple[int, Outcome]] = []
         self._count = 0
 
-    def take(self, event: events.Event | None) -> None:
+    def take(self, event: Event | None) -> None:
         if not event or event.cluster <= _NOOP or event.proc < 0:
             return
         self._count += 1
         cluster = self._open.setdefault(event.cluster, _Cluster())
-        if event.kind == events.POST_ENDED:
+        if event.kind == POST_ENDED:
             code, signal = event.termination
             cluster.post_code = -signal if signal else code
             self._close(event.cluster, event.node)
             return
-        if event.kind == events.SUBMIT and event.proc in cluster.jobs:
+        if event.kind == SUBMIT and event.proc in cluster.jobs:
             self._close(event.cluster)  # the log of another schedd, or of a new one, follows
             cluster = self._open[event.cluster] = _Cluster()
         if event.proc not in cluster.jobs:
             cluster.jobs[event.proc] = _Followed(Job(cluster=event.cluster, proc=event.proc))
         job = cluster.jobs[event.proc]
-        if event.kind == events.IMAGE_SIZE:
-            used = re.search(r"([0-9]{1,15}) +- +MemoryUsage", "\n".join(event.lines))
-            job.memory_used = int(used[1]) if used else job.memory_used
-        elif not job.run.is_over:
+        if not job.run.is_over:
             self._advance(job, event)
 
-    def _advance(self, job: _Followed, event: events.Event) -> None:
+    def _advance(self, job: _Followed, event: Event) -> None:
         run = job.run
-        requeued = event.kind == events.EXECUTE and (run.exit_code or run.signal)
-        released = event.kind == events.RELEASED and is_held_for_a_failure(run)
+        requeued = (
+            run.status == "idle"
+            and event.kind in (EXECUTE, TRANSFER)
+            and (run.exit_code or run.signal)
+        )
+        released = event.kind == RELEASED and is_held_for_a_failure(run)
         if (requeued or released) and not run.notes:
             job.ends.append((job.last_event, self._outcome(job)))
             run = job.run = Job(cluster=run.cluster, proc=run.proc, node=run.node)
-            job.memory_used = None
-        job.last_event = self._count
+        if event.kind not in (IMAGE_SIZE, TRANSFER):
+            job.last_event = self._count
         run.take(event)
-        if event.kind == events.EXECUTE and not run.host:
-            address = event.title.partition("host: ")[2]  # all that older logs have
-            named = re.search(r"alias=([^&>]+)", address) or re.match(r"<(.+?):[0-9]+[?>]", address)
-            run.host = named[1] if named else None
 
     def _outcome(self, job: _Followed) -> Outcome:
-        run = job.run.replace()
-        if not run.notes:  # which hold a wrapped job's requests
-            # A slot is rounded up from the request, and an expression can outgrow the slot.
-            run.usage = {
-                name: (used, asked, min(filter(None, (asked, allocated)), default=None))
-                for name, (used, asked, allocated) in run.usage.items()
-            }
+        run = job.run
         outcome = recorded_outcome(run, self._policy)
         outcome.time = outcome.time or run.stopped
-        outcome.memory_used_mb = outcome.memory_used_mb or job.memory_used or None
-        # A job whose input never arrived has its host only in the text.
-        slot = re.search(r"\bslot\w*@(?:[\w.-]+@)*([\w.-]*\w)", outcome.hold_reason or "")
-        outcome.host = outcome.host or (slot[1] if slot else None)
         return outcome
 
     def _close(self, number: int, node: str | None = None) -> None:

@@ -8,14 +8,15 @@ from collections.abc import Iterator
 
 from crabwrap.analysis.sources.entry import EVENT_START, Entry, Reading
 from crabwrap.analysis.sources.event_fold import Fold
-from crabwrap.condor.events import POST_ENDED, TERMINATED, parse_event
+from crabwrap.condor.events import parse_event
+from crabwrap.condor.job import POST_ENDED, TERMINATED
 
 MOST_DAMAGED = 10  # with more, it is hardly the log as HTCondor wrote it
 _LONGEST_EVENT = 10_000  # lines
 
 
 def read_text(lines: Iterator[str], reading: Reading) -> Iterator[Entry]:
-    fold, damage = Fold(reading), _Damage(reading)
+    fold, damage, has_years = Fold(reading), _Damage(reading), True
     for number, text in _whole_events(lines, damage):
         event = parse_event(text.encode())
         is_ending = event and event.kind in (TERMINATED, POST_ENDED)
@@ -23,6 +24,11 @@ def read_text(lines: Iterator[str], reading: Reading) -> Iterator[Entry]:
             damage.note(number)
         else:
             fold.take(event)
+            has_years &= event.has_year
+    if not has_years:
+        reading.warn(
+            f"{reading.label} has no years in its dates, so the last twelve months are assumed."
+        )
     return fold.entries()
 
 

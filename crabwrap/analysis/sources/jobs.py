@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator
 
 from crabwrap.analysis.sources.entry import Entry
-from crabwrap.condor.events import Job
+from crabwrap.condor.job import Job
 from crabwrap.condor.outcomes import outcome_of
 from crabwrap.core.causes import cause_of
 from crabwrap.core.outcome import Outcome, Resubmit
@@ -14,6 +15,8 @@ from crabwrap.core.policy import Policy
 PEOPLES_HOLDS = (1, 15, 16)  # no failures: a person's, and spooling
 # Where a job that ran without us may have its site, if not in the policy's attribute.
 USUAL_SITES = ("GLIDEIN_Site", "GLIDEIN_CMSSite", "GLIDEIN_ResourceName")
+# By its owner, alone or with its DAG.
+_CLEARED_OUT = re.compile(r"^(?!Node Error:).*(by user|condor_rm|OtherJobRemove|^DAG [AR])")
 
 
 def is_held_for_a_failure(job: Job) -> bool:
@@ -24,6 +27,9 @@ def recorded_outcome(job: Job, policy: Policy) -> Outcome:
     """A job of no DAG is a node of its own, named by its id."""
     if job.hold_code in (None, *PEOPLES_HOLDS):
         job = job.replace(hold_code=None, hold_subcode=None, hold_reason=None)
+    elif not job.notes and _CLEARED_OUT.search(job.remove_reason or ""):
+        # It failed when it was held, and a hook would have seen it then.
+        job = job.replace(remove_reason=None)
     return outcome_of(job.node or f"{job.cluster}.{job.proc}", job, policy, USUAL_SITES)
 
 

@@ -8,7 +8,7 @@ import re
 
 from crabwrap.attempt.runner.returned import Work
 from crabwrap.attempt.runner.zipapp import zipapp
-from crabwrap.condor.additions import runtime_requests
+from crabwrap.condor.requests import runtime_requests
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.worker.files import BUNDLE
 

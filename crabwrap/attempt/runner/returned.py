@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from crabwrap.attempt.runner.job import RunnerJob
-    from crabwrap.condor.events import Job
+    from crabwrap.condor.job import Job
     from crabwrap.core.outcome import Outcome
 
 _CAUSES = [cause for cause, traits in CAUSES.items() if traits.from_runner]
@@ -214,7 +214,8 @@ def _with_report(outcome: Outcome, report: dict[str, Any]) -> Outcome:
     facts = _table(report, "runner")
     held_for_output = outcome.hold_code == OUTPUT_HOLD
     ran_to_its_end = outcome.hold_code is None and outcome.remove_reason is None
-    if not facts or not (ran_to_its_end or held_for_output):
+    held_on_exit = outcome.exit_code is not None or outcome.signal is not None
+    if not facts or not (ran_to_its_end or held_for_output or held_on_exit):
         return outcome  # a report, if any, is of an earlier run of this job
     changes: dict[str, Any] = {}
     for field, name in (("memory_used_mb", "memory_peak_mb"), ("disk_used_mb", "disk_peak_mb")):

@@ -123,7 +123,7 @@ def _waste(summary: Summary) -> Plot:
     if summary.wasted[causes[0]]:
         bars = [(f"{c} ({summary.failures[c]:,})", summary.wasted[c] / length) for c in causes]
         plot.svg = _bars(plot.title, bars, x_title=unit, value_formatter=lambda v: f"{v:,g}")
-        plot.note = "Wall time × cores of the failed attempts, whose number is in brackets."
+        plot.note = "Wall time × cores of the failed and evicted runs, whose number is in brackets."
     rows = [(c, f"{summary.failures[c]:,}", show_cost(summary.wasted[c])) for c in causes]
     plot.table = [("cause", "failures", "wasted"), *rows]
     return plot

@@ -136,7 +136,7 @@ def _note_failure(
     if policy.quarantine.enabled and (not pause or pause.is_local):
         quarantine.review(knowledge, policy, seen, around)
     is_explained = knowledge.bar_on(seen.host, seen.site, seen.work)
-    if not (policy.breaker.enabled and seen.blameable) or is_explained:
+    if not (policy.breaker.enabled and seen.blameable) or is_explained or seen.cause in OUT_OF:
         return {}
     if policy.breaker.action == "abort":
         return {"breaker": "abort"} if breaker.aborts(knowledge, policy, seen, around) else {}
@@ -164,7 +164,8 @@ def _explanations(knowledge: Knowledge, seen: Observation, history: History) -> 
         facts["bad_hosts"] = sorted(set(hosts))
     if sites:
         facts["bad_sites"] = sorted(set(sites))
-    if seen.blameable and (bar or (pause and pause.covers(seen.host, seen.site))):
+    is_outage = pause and pause.covers(seen.host, seen.site) and seen.cause not in OUT_OF
+    if seen.blameable and (bar or is_outage):
         facts["excused"] = True
     if sizing.was_sized(knowledge, seen):
         facts["sized"] = True

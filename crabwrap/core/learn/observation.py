@@ -8,7 +8,7 @@ from crabwrap.core.causes import CAUSES, OUT_OF, RESOURCES, cause_of, is_blamele
 from crabwrap.core.node import Renewal
 from crabwrap.core.record import Record
 from crabwrap.core.text import digest
-from crabwrap.core.wording import error_line, missing_file
+from crabwrap.core.wording import error_line
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -39,7 +39,6 @@ _IMPORTS = ("ImportError", "ModuleNotFoundError")  # a bug, or a file system tha
 WINDOW = 64  # of a kind's latest results
 SAME_TIME_S = 2  # jobs that start together are logged this far apart
 _MOST_EARLIER = 20
-_PERSONS_HOLD = 1
 
 
 class FailedRun(Record):
@@ -147,7 +146,9 @@ def far_longer(wall_s: float) -> float:
 
 def wants_matches(policy: Policy, outcome: Outcome) -> bool:
     """Whether learning needs to know which machines the job could run on."""
-    return cause_of(outcome, policy.report.required) in ("memory", "disk", "host")
+    cause = cause_of(outcome, policy.report.required)
+    rule = policy.match(outcome, cause) if cause else None
+    return ((rule and rule.set_cause) or cause) in ("memory", "disk", "host")
 
 
 def observe(
@@ -185,6 +186,10 @@ def observe(
         verdict = recorded or rule
         if not (verdict and verdict.action == "succeed"):
             _add_failure(seen, outcome.replace(cause=cause), cause)
+        # A rule may read a shortage in the log. It stays blameable: the host may be what is short.
+        named = recorded.cause if recorded else rule and rule.set_cause
+        if seen.cause and named and named in OUT_OF:
+            seen.cause, seen.is_passing = named, False
     return seen
 
 
@@ -201,8 +206,7 @@ def _add_failure(seen: Observation, outcome: Outcome, cause: Cause) -> None:
     seen.blameable = bool(
         seen.host
         and CAUSES[cause].blames_host
-        and outcome.hold_code != _PERSONS_HOLD
-        and not missing_file(outcome)
+        and not _spares_host(outcome)
         and not is_blameless(outcome, cause)
     )
     if cause == "host" and seen.host:
@@ -212,6 +216,14 @@ def _add_failure(seen: Observation, outcome: Outcome, cause: Cause) -> None:
     seen.is_passing = seen.blameable and (
         cause in ("input", "output") or _names_passing_fault(line)
     )
+
+
+def _spares_host(outcome: Outcome) -> bool:
+    if not outcome.is_held:
+        return False
+    from crabwrap.core.holds import spares_host
+
+    return spares_host(outcome)
 
 
 def _names_passing_fault(line: str) -> bool:

@@ -1,0 +1,146 @@
+"""How far a rule raises a request, or why it cannot.
+
+A raise passes what the job asked for, what it used, and the slot that was too small. Where there
+can be no raise, the same run would end the same way, so it is repeated once at the most.
+"""
+
+from __future__ import annotations
+
+import re
+
+from crabwrap.core.causes import CGROUP_HOLD, RESOURCES
+from crabwrap.core.holds import NEAR, OWN_HOLD, STARTD_HOLD, limit_in
+from crabwrap.core.record import Record
+from crabwrap.core.units import megabytes, round_up, show_amount, show_time
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from crabwrap.core.causes import Cause
+    from crabwrap.core.decision import Decision
+    from crabwrap.core.ladders import Ladder
+    from crabwrap.core.outcome import Outcome
+    from crabwrap.core.policy import Policy
+
+_FIELDS = {resource: (request, use) for resource, request, use in RESOURCES}
+_WHOLE_JOB_HOLD = 46  # its limit counts transfers too, so the run itself may be far shorter
+_CHEAP_S = 600  # a run that costs next to nothing to repeat
+_DEAR_S = 12 * 3600  # one that is not worth repeating on the chance of a faster host
+_UNKNOWN = "though the collector cannot say whether any machine has that"
+
+
+class Growth(Record):
+    amount: float | None = None  # None if the request cannot be raised
+    words: str = ""  # a remark on the amount, or the sentence that says why there is none
+    is_final: bool = False  # with no amount: it is not worth even one more run
+
+
+def growth_of(
+    policy: Policy, outcome: Outcome, decision: Decision, resource: Cause, factor: float
+) -> Growth:
+    """`decision` has the cause, and the requests as they stand."""
+    asked, used = getattr(decision, _FIELDS[resource][0]), getattr(outcome, _FIELDS[resource][1])
+    if resource == "runtime":
+        return _more_time(policy, outcome, decision, factor)
+    asked, had = asked or 0, max(asked or 0, used or 0)
+    if resource != decision.cause:
+        return _up_to_limit(policy, resource, asked, 0, factor * had)
+    # A job that was not held for it only looks short, and may have met a host that was.
+    is_sure = outcome.exit_code is None and outcome.signal is None or bool(outcome.cause)
+    wanted, short = factor * had, max(_slot(outcome, resource), _refused(outcome, resource))
+    wanted = wanted if wanted > short else factor * short
+    if not wanted:
+        return Growth(words=f"Nothing shows how much {resource} it had, so none can be added.")
+    growth = _up_to_limit(policy, resource, asked, max(used or 0, short), wanted)
+    growth = _up_to_largest(growth, resource, asked, outcome.learned.get("largest"))
+    return growth.replace(is_final=is_sure)
+
+
+def _up_to_limit(
+    policy: Policy, resource: Cause, asked: float, too_little: float, wanted: float
+) -> Growth:
+    limit = getattr(policy.limits, resource)
+    if max(asked, too_little) < limit:
+        return Growth(amount=min(round_up(wanted), limit) or None)
+    words = f"It cannot get more: limits.{resource} is {show_amount(resource, limit)}."
+    return Growth(words=words, is_final=True)
+
+
+def _up_to_largest(growth: Growth, resource: Cause, asked: float, largest: float | None) -> Growth:
+    if not growth.amount or largest is None or growth.amount < largest:
+        return growth
+    if not largest:
+        return growth.replace(words=_UNKNOWN)
+    if largest > asked:
+        return Growth(amount=largest, words="which is all that any machine has")
+    most = show_amount(resource, largest)
+    return Growth(words=f"It cannot get more: the largest machine that it matches has {most}.")
+
+
+def _slot(outcome: Outcome, resource: Cause) -> float:
+    """What the slot had, if that was too little. A reused one can be far larger than is needed."""
+    slot = getattr(outcome, f"slot_{resource}_mb") or 0
+    asked, used = (getattr(outcome, field) or 0 for field in _FIELDS[resource])
+    if resource == "disk":  # a static slot has the whole disk, whatever is asked for
+        return slot if used >= NEAR * slot or outcome.hold_code == CGROUP_HOLD else 0
+    is_by_request = NEAR * asked <= used < NEAR * slot
+    if is_by_request and outcome.hold_code not in (STARTD_HOLD, CGROUP_HOLD):
+        slot = 0
+    return max(slot, limit_in(outcome.hold_reason or "") or 0)
+
+
+def _refused(outcome: Outcome, resource: Cause) -> float:
+    """The size of the allocation that failed, as NumPy and R tell it."""
+    pattern = r"(?:Unable to allocate|allocate vector of size) ([0-9]{1,6}\.?[0-9]* [MGT])i?[Bb]"
+    sizes = re.findall(pattern, outcome.log or "") if resource == "memory" else ()
+    try:
+        return megabytes(sizes[-1]) if sizes else 0
+    except ValueError:
+        return float("inf")
+
+
+def ladder_of(policy: Policy, outcome: Outcome) -> Ladder | None:
+    """The one on which the job asked for its time. If it asked for none, the site's words tell."""
+    if outcome.ladder or outcome.runtime_s:
+        return policy.ladder_named(outcome.ladder)
+    return _ladder_in_words(policy, outcome)
+
+
+def _ladder_in_words(policy: Policy, outcome: Outcome) -> Ladder | None:
+    said = outcome.hold_reason or outcome.remove_reason or ""
+    return next((it for it in policy.all_ladders if it.reason and re.search(it.reason, said)), None)
+
+
+def _more_time(policy: Policy, outcome: Outcome, decision: Decision, factor: float) -> Growth:
+    asked, ran = decision.runtime_s or 0, outcome.wall_s or 0
+    ladder, is_short = policy.ladder_named(decision.ladder), decision.cause == "runtime"
+    # Stopped well before its request was up, it met another limit, which no raise would move.
+    is_other = _CHEAP_S <= ran < 0.75 * asked and outcome.hold_code != _WHOLE_JOB_HOLD
+    if not (asked or ladder) or (is_short and is_other and not _ladder_in_words(policy, outcome)):
+        is_dear = ran >= _DEAR_S and not outcome.own_retries
+        return Growth(words=_whose_limit(outcome), is_final=is_dear)
+    if ladder and ladder.steps:
+        reached = [length for _, length in ladder.rising if NEAR * length <= ran]
+        return _step_up(policy, ladder, asked or max([ladder.rising[0][1], *reached]), factor)
+    return _up_to_limit(policy, "runtime", asked, ran * is_short, factor * max(asked, ran))
+
+
+def _step_up(policy: Policy, ladder: Ladder, asked: float, factor: float) -> Growth:
+    higher = [step for step in ladder.rising if step[1] > asked]
+    if not higher:
+        most = f"{ladder.site}'s longest {ladder.attribute} is {show_time(ladder.rising[-1][1])}"
+        return Growth(words=f"It cannot get more: {most}.", is_final=True)
+    allowed = [step for step in higher if step[1] <= policy.limits.runtime]
+    if not allowed:
+        return _up_to_limit(policy, "runtime", higher[0][1], 0, 0)
+    name, length = next((step for step in allowed if step[1] >= factor * asked), allowed[-1])
+    return Growth(amount=length, words=f"as {ladder.attribute} {name}")
+
+
+def _whose_limit(outcome: Outcome) -> str:
+    said = outcome.remove_reason or ""
+    if outcome.hold_code == OWN_HOLD or "job attribute" in said:
+        whose = f"the job's own periodic_{'hold' if outcome.hold_code else 'remove'}"
+        return f"No runtime request can be raised: the limit is in {whose}, so change it there."
+    is_sites = outcome.hold_code or "SYSTEM" in said.upper()
+    whose = "the site's" if is_sites else "the site's, or in the job's own periodic_remove"
+    return f"No runtime request can be raised: the limit is {whose}. Split the job, or checkpoint."

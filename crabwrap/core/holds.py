@@ -1,0 +1,165 @@
+"""Reads the reason of a hold or a removal, as HTCondor and its sites word them.
+
+Figures beat words, and words beat subcodes: sites give subcodes meanings of their own, and a
+policy's expression names every resource that it watches, whichever of them ran out.
+"""
+
+from __future__ import annotations
+
+import re
+
+from crabwrap.core.causes import CAUSES, CGROUP_HOLD, RESOURCES
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from crabwrap.core.causes import Cause
+    from crabwrap.core.outcome import Outcome
+
+OWN_HOLD, STARTD_HOLD, SYSTEM_HOLD = 3, 21, 26
+POLICY_HOLDS = (OWN_HOLD, STARTD_HOLD, SYSTEM_HOLD, CGROUP_HOLD)
+NEAR = 0.9  # of a request: HTCondor only samples a job's use, and policies leave a margin
+QUOTES_EXPRESSION = "expression '|WANT_HOLD =|[|][|]|&&"
+# By which an expression watches each resource. To mention a request is not to watch it.
+WATCHED_BY: dict[Cause, str] = {
+    "memory": "MemoryUsage|SetSize|ImageSize",
+    "disk": "DiskUsage",
+    "runtime": r"time ?\(|CurrentTime|Wall|RunTime|ActivityTimer|ActivationTimer",
+}
+SPEAKER = "^Error from [^ ]*"  # which can be a host named highmemory
+
+_BY_HOLD = {hold: cause for cause, traits in CAUSES.items() for hold in traits.holds}
+_TRANSFERS = (12, 13)
+# A person's, a credential, a policy that cannot be evaluated, files and hooks of the access point,
+# its caps on transfers, and the user's account or image.
+_NOT_THE_HOSTS = (1, 4, 5, 7, 8, 14, 22, 23, 27, 32, 33, 35, 48, 49)
+_AT_THE_ACCESS_POINT = r"failure at (the )?access point|SHADOW at \S+ failed to (send|write)"
+_REFUSED = r"(?<![\w./-])40[134](?![\w./-])|expired"  # by a server
+
+
+def cause_of_hold(outcome: Outcome) -> Cause:
+    code, reason = outcome.hold_code, outcome.hold_reason or ""
+    listed = _BY_HOLD.get(f"{code}:{outcome.hold_subcode}") or _BY_HOLD.get(str(code))
+    if code in _TRANSFERS:
+        listed = _direction(reason) or listed
+    # It crashed before it wrote a listed output, or its own on_exit_hold caught its end.
+    has_ended = (code in _TRANSFERS and listed == "output") or code in (OWN_HOLD, SYSTEM_HOLD)
+    if has_ended and (outcome.signal or outcome.code):
+        return "signal" if outcome.signal else "exit"
+    if code is not None and code not in POLICY_HOLDS:
+        return listed or "held"
+    if is_on_exit(reason):
+        return "held" if outcome.code == 0 else _end_in_words(reason)
+    return shortage_in(outcome, reason, listed) or ("memory" if code == CGROUP_HOLD else "held")
+
+
+def is_on_exit(reason: str) -> bool:
+    return "onexithold" in reason.lower().replace("_", "")
+
+
+def _end_in_words(reason: str) -> Cause:
+    return "signal" if re.search(r"(?i)\bsignal \d", reason) else "exit"
+
+
+def _direction(reason: str) -> Cause | None:
+    """Before HTCondor 10, a transfer's code told the sender's fault from the receiver's."""
+    if re.search(r"^Transfer output|STARTER at \S+ failed to send", reason):
+        return "input" if reason.startswith("Transfer input") else "output"
+    is_input = re.search(
+        r"^Transfer input|SHADOW at \S+ failed to send|ER at \S+ failed to wr", reason
+    )
+    return "input" if is_input else None
+
+
+def shortage_in(outcome: Outcome, reason: str, listed: Cause | None = None) -> Cause | None:
+    """What a policy says that the job ran out of. `listed` is what its subcode stands for."""
+    reason, shares = re.sub(SPEAKER, "", reason), _shares(outcome)
+    if re.search(QUOTES_EXPRESSION, reason):
+        watched = [r for r, names in WATCHED_BY.items() if re.search(names, reason, re.I)]
+        if outcome.wall_s is None and re.search(r"JobStatus *=[?]?= *[15]", reason):
+            watched = [r for r in watched if r != "runtime"]  # it is about waiting
+        possible = [resource for resource in watched if shares.get(resource, 1) >= NEAR]
+        # A use that was never measured cannot have set it off. Time has passed for certain.
+        has_run = "runtime" in possible and outcome.wall_s is not None
+        return _likeliest(possible, shares, listed) or ("runtime" if has_run else None)
+    text = reason.lower()
+    named = [c for c, traits in CAUSES.items() if traits.words and re.search(traits.words, text)]
+    over = [resource for resource, share in shares.items() if share >= 1]
+    if not named:
+        is_vague = re.search("exceed|limit|too m", text) and not re.search("cpu|idle|start", text)
+        return listed or (_likeliest(over, shares, None) if is_vague else None)
+    # The schedd judges by the very figures that we have. A worker has fresher ones.
+    is_by_schedd = outcome.hold_code in (None, OWN_HOLD, SYSTEM_HOLD)
+    possible = [resource for resource in named if shares.get(resource, 1) >= NEAR]
+    if not possible and is_by_schedd and over:
+        possible = over
+    return _likeliest(possible or named, shares, listed)
+
+
+def _shares(outcome: Outcome) -> dict[Cause, float]:
+    """How much of each request the job used, where both are known."""
+    return {
+        resource: getattr(outcome, use) / getattr(outcome, request)
+        for resource, request, use in RESOURCES
+        if getattr(outcome, request) and getattr(outcome, use) is not None
+    }
+
+
+def _likeliest(
+    resources: Sequence[Cause], shares: dict[Cause, float], listed: Cause | None
+) -> Cause | None:
+    """Few pools enforce disk, so a job is often over that when something else stops it."""
+    shown = [resource for resource in resources if shares.get(resource, 0) >= NEAR]
+    if listed and (listed in shown or (not shown and listed in resources) or not resources):
+        return listed
+    if shown:
+        return min(shown, key=lambda resource: (shares[resource] < 1, resource == "disk"))
+    return resources[0] if len(resources) == 1 else None
+
+
+def spares_host(outcome: Outcome) -> bool:
+    """Whether the hold is for a fault of the user's or of the access point's."""
+    code, reason = outcome.hold_code, outcome.hold_reason or ""
+    if code in _TRANSFERS:
+        is_missing = outcome.hold_subcode == 2 and "execution point" not in reason
+        is_unwritten = outcome.hold_subcode == 2 and outcome.code == 0
+        return (
+            is_missing
+            or is_unwritten
+            or bool(re.search(f"{_AT_THE_ACCESS_POINT}|{_REFUSED}", reason))
+        )
+    return code in _NOT_THE_HOSTS or (code, outcome.hold_subcode) == (STARTD_HOLD, 101)
+
+
+def host_in(reason: str) -> str | None:
+    """A job that never started has its host only in such a text."""
+    slot = re.search(r"\bslot\w*@(?:[\w.-]+@)*([\w.-]*\w)", reason)
+    return slot[1][:255] if slot else None
+
+
+def limit_in(reason: str) -> int | None:
+    """The memory that a cgroup or a container had, in MB."""
+    limit = re.search(r"(?i)memory limit of ([0-9]{1,9}) ?(megabytes|MB)", reason)
+    return int(limit[1]) if limit else None
+
+
+def missing_path(outcome: Outcome) -> tuple[str, bool] | None:
+    """What the access point lacks, and whether that is a folder to write in, or a file to read."""
+    code, reason = outcome.hold_code, outcome.hold_reason or ""
+    if outcome.hold_subcode != 2 or "failure at execution point" in reason.replace(" the ", " "):
+        return None
+    if code in _TRANSFERS and cause_of_hold(outcome) == "input":
+        found = re.search(r"reading from (?:file )?(.{1,1000}?): \(errno 2\)", reason)
+    elif code == 12:
+        found = re.search(r"(?:writing|write) to file (.{1,1000})/[^/]*: \(errno 2\)", reason)
+    else:
+        found = re.search(
+            {
+                7: r"Failed to open '(.{1,1000})/[^/]*' as standard",
+                8: r"Failed to open '(.{1,1000})' as standard",
+                14: r"working directory (.{1,1000}): No such",
+            }.get(code or 0, "(?!)"),
+            reason,
+        )
+    return (found[1], cause_of_hold(outcome) != "input") if found else None

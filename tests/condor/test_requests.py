@@ -1,0 +1,70 @@
+"""What the next attempt asks for, as HTCondor 25's own submit code reads our lines."""
+
+import htcondor2
+import pytest
+
+from crabwrap import prepare, settle
+from crabwrap.launch.resubmit import record_resubmit
+from crabwrap.store.folder import Folder
+from crabwrap.testing import exited, held, out_of_memory, removed, resubmitted
+
+CATEGORY, LIFETIME = "JobDurationCategory", "JOB_EXPECTED_MAX_LIFETIME"
+CERN = "Job removed by SYSTEM_PERIODIC_REMOVE due to wall time exceeded allowed max."
+
+
+@pytest.fixture(params=["read", "unseen"])
+def job_after(request, tmp_path, monkeypatch):
+    """With the submit file named to PRE, and wired by hand without that."""
+    monkeypatch.setenv("PATH", "")
+    monkeypatch.chdir(tmp_path)
+
+    def made(own, line):
+        text = f"executable = /bin/true\n{own}\n"
+        (tmp_path / "a.sub").write_text(f"{text}queue\n")
+        submit = "a.sub" if request.param == "read" else None
+        prepare("state", "A", "default", submit=submit)
+        is_resubmit = hasattr(line, "resubmit")
+        settle("state", exited(1) if is_resubmit else line)
+        if is_resubmit:
+            record_resubmit(Folder("state"), ["A"], line)
+        lines = prepare("state", "A", submit=submit).lines
+        return htcondor2.Submit(text + "\n".join([*lines, "queue"]))
+
+    return made
+
+
+@pytest.mark.parametrize(
+    "own", ["request_memory = 2GB, 8GB", "request_memory = 2GB\nretry_request_memory = 8GB"]
+)
+def test_the_jobs_own_next_sizes_do_not_undo_a_raise(job_after, own):
+    job = job_after(own, out_of_memory(requested="8GB"))
+    assert job.expand("request_memory").rstrip("MB") == "16384"
+    assert not job.get("retry_request_memory")
+
+
+def test_they_stay_until_there_is_one(job_after):
+    job = job_after("request_memory = 2GB, 8GB\nretry_request_disk = 9GB", exited(1))
+    assert (job["request_memory"], job["retry_request_disk"]) == ("2GB, 8GB", "9GB")
+
+
+@pytest.mark.parametrize(
+    "own, line, attribute, value",
+    [
+        ("", removed(CERN, wall_s=1260), "JobFlavour", '"microcentury"'),
+        ('+JobFlavour = "Workday"', removed(CERN, wall_s=28900), "JobFlavour", '"tomorrow"'),
+        ("", held(47, 0, "allowed execute duration of 20:00:00"), "JobDurationCategory", '"Long"'),
+        ("", held(26, 8, "HOLD Run Time/limit", wall_s=700), "JOB_EXPECTED_MAX_LIFETIME", "1400"),
+        ('+JobFlavour = "espresso"', resubmitted(runtime="2h1s"), "JobFlavour", '"workday"'),
+        ('+JobFlavour = "nextweek"', resubmitted(runtime="1h"), "JobFlavour", '"microcentury"'),
+        (f'+{CATEGORY} = "Medium"', resubmitted(runtime="9d"), CATEGORY, '"Long"'),
+        (f"+{LIFETIME} = 60", resubmitted(runtime="1h"), LIFETIME, "3600"),
+    ],
+)  # fmt: skip
+def test_time_is_asked_for_in_the_sites_own_way_alone(job_after, own, line, attribute, value):
+    job = job_after(own, line)
+    asked = {key: job.expand(key) for key in job if key.startswith(("MY.Job", "MY.JOB", "allowed"))}
+    assert asked == {f"MY.{attribute}": value}
+
+
+def test_a_persons_runtime_counts_for_a_job_that_has_none(job_after):
+    assert job_after("", resubmitted(runtime="1h"))["allowed_job_duration"] == "3600"
