@@ -76,6 +76,12 @@ def _examined(context: Context, pending: Pending, job: Job) -> tuple[Job, Outcom
     evidence = Evidence(directory=context.directory, since=pending.time)
     if job.reruns and job.started:
         evidence.since = max(evidence.since, job.started - 1)
+    if (
+        outcome.memory_used_mb is None
+        and outcome.wall_s
+        and "Usage" in (outcome.remove_reason or "")
+    ):
+        _add_use_from_history(context, job, outcome)
     if outcome.hold_code == _INPUT_HOLD:
         _unmask(context, outcome)
     if job.status == "ended" or outcome.hold_code == OUTPUT_HOLD or outcome.exit_code is not None:
@@ -91,6 +97,29 @@ def _examined(context: Context, pending: Pending, job: Job) -> tuple[Job, Outcom
             told = told.replace(report_code=None)  # the runner's report is not the required one
         outcome = told
     return job, outcome, evidence
+
+
+def _add_use_from_history(context: Context, job: Job, outcome: Outcome) -> None:
+    """The schedd's own policy removed the job for its use, which DAGMan's log does not have."""
+    from crabwrap.condor.commands import query
+    from crabwrap.condor.jobads import Ad, job_in
+
+    its = f"ClusterId == {job.cluster} && ProcId == {job.proc}"
+    for wait_s in (0, 2):  # its ad may still be on its way there
+        time.sleep(wait_s)
+        try:
+            ads = query("condor_history", its, "-limit", "1", "-scanlimit", "5000", patient=False)
+        except CrabwrapError:
+            return
+        for ad in ads:
+            told = outcome_of(
+                outcome.node, job_in(Ad.from_json(ad), context.policy), context.policy
+            )
+            outcome.memory_used_mb, outcome.disk_used_mb = (
+                told.memory_used_mb or 0,
+                told.disk_used_mb,
+            )
+            return
 
 
 def _unmask(context: Context, outcome: Outcome) -> None:

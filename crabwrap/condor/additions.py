@@ -9,7 +9,14 @@ from __future__ import annotations
 from crabwrap.condor.classads import is_among, is_at, quoted
 from crabwrap.condor.notes import first_of, write_notes
 from crabwrap.condor.requests import DISK, MEMORY, runtime_requests, runtimes_note, stepped_ladders
-from crabwrap.core.causes import FROM_HOLD, NO_MACHINE, NO_MACHINE_S, OUT_OF_PATIENCE, SET_ASIDE
+from crabwrap.core.causes import (
+    FROM_HOLD,
+    NO_MACHINE,
+    NO_MACHINE_S,
+    OUT_OF_PATIENCE,
+    SET_ASIDE,
+    WITH_USE,
+)
 from crabwrap.core.placement import Avoid
 from crabwrap.core.record import Record
 from crabwrap.core.units import round_up
@@ -27,6 +34,10 @@ if TYPE_CHECKING:
     from crabwrap.core.policy import Policy
 
 _AUTO_GRACE_S = 3600
+_OWN_REMOVAL = (  # as HTCondor would have said it
+    """strcat("The job attribute PeriodicRemove expression '", unparse(PeriodicRemove),"""
+    """ "' evaluated to TRUE")"""
+)
 # on_exit_hold has the code of periodic_hold, and can give any reason.
 _HELD_ON_EXIT = (
     'OnExitHold =?= true && !regexp("PeriodicHold", HoldReason) && (HoldReason =?= OnExitHoldReason'
@@ -265,7 +276,10 @@ class Additions(Record):
             "site": f"MachineAttr{self.policy.pool.site_attribute}0",
         }
         told = ", ".join(f'"; {name}=", string(({value}) ?: "")' for name, value in facts.items())
-        reason = f'MY.CrabwrapRemove =?= true ? strcat("{FROM_HOLD}", {told}) : {{}}'
+        yield f"MY.CrabwrapFacts = strcat({told})"
+        reason = f'MY.CrabwrapRemove =?= true ? strcat("{FROM_HOLD}", MY.CrabwrapFacts)'
+        # DAGMan's log has no use of a job that is removed while it runs.
+        reason += f' : strcat({{}} ?: {_OWN_REMOVAL}, "{WITH_USE}", MY.CrabwrapFacts)'
         remove = "MY.CrabwrapRemove =?= true || {}"
         for why, condition in self._reasons_to_leave_idle():
             idle = f"(JobStatus =?= 1 && NumJobStarts =?= 0 && {condition})"

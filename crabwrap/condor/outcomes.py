@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from crabwrap.condor.classads import evaluated
 from crabwrap.condor.requests import DISK, MEMORY, requested_runtime
-from crabwrap.core.causes import FROM_HOLD, OUTPUT_HOLD, cause_of
+from crabwrap.core.causes import FROM_HOLD, OUTPUT_HOLD, WITH_USE, cause_of
 from crabwrap.core.outcome import Outcome
 
 TYPE_CHECKING = False
@@ -48,6 +48,9 @@ def outcome_of(node: str, job: Job, policy: Policy, other_sites: Sequence[str] =
     _add_amounts(job, outcome)
     if (job.remove_reason or "").startswith(FROM_HOLD):
         _add_hold_facts(outcome)
+    elif WITH_USE in (job.remove_reason or ""):
+        outcome.remove_reason, _, facts = (job.remove_reason or "").rpartition(WITH_USE)
+        _add_use(outcome, _facts_in(facts))
     return outcome
 
 
@@ -105,8 +108,7 @@ def _add_hold_facts(outcome: Outcome) -> None:
     """Our periodic_remove wrote them into its reason: see additions.py."""
     from crabwrap.core.holds import is_on_exit
 
-    parts = (outcome.remove_reason or "").split("; ")[1:]
-    facts = dict(part.partition("=")[::2] for part in parts)
+    facts = _facts_in(outcome.remove_reason or "")
     outcome.remove_reason, outcome.hold_code = None, outcome.hold_code or 0
     code = facts.get("code", "")
     # After any other hold, the code can be an earlier run's.
@@ -118,10 +120,19 @@ def _add_hold_facts(outcome: Outcome) -> None:
     if not outcome.host and facts.get("slot"):
         outcome.host = facts["slot"].rpartition("@")[2]
     outcome.site = outcome.site or facts.get("site") or None
+    _add_use(outcome, facts)
+
+
+def _facts_in(text: str) -> dict[str, str]:
+    return dict(part.partition("=")[::2] for part in text.split("; ")[1:])
+
+
+def _add_use(outcome: Outcome, facts: Mapping[str, str]) -> None:
+    """Memory that was not yet measured counts as 0: no policy can have stopped the job for it."""
     if outcome.wall_s is not None:
-        disk = evaluated(facts.get("disk", ""))
+        memory, disk = (evaluated(facts.get(name, "")) for name in ("memory", "disk"))
         outcome.memory_used_mb = (
-            outcome.memory_used_mb or evaluated(facts.get("memory", "")) or None
+            outcome.memory_used_mb or memory or (None if outcome.is_held else 0)
         )
         outcome.disk_used_mb = outcome.disk_used_mb or (
             round(disk * DISK.unit, 3) if disk else None

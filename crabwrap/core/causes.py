@@ -33,6 +33,7 @@ OUT_OF = [resource for resource, _, _ in RESOURCES]
 # The remove reasons of crabwrap's own periodic_remove.
 FROM_HOLD = "crabwrap removed the job from hold"
 OUT_OF_PATIENCE = "crabwrap removed the job, which none of its remaining sites would run"
+WITH_USE = "; crabwrap saw"  # after the reason of the job's own periodic_remove
 SET_ASIDE = "crabwrap removed the idle job, whose kind is paused, to make room for other kinds"
 NO_MACHINE = "crabwrap removed the job, since no machine took its raised request in a day"
 NO_MACHINE_S = 86400

@@ -79,10 +79,7 @@ def shortage_in(outcome: Outcome, reason: str, listed: Cause | None = None) -> C
         watched = [r for r, names in WATCHED_BY.items() if re.search(names, reason, re.I)]
         if outcome.wall_s is None and re.search(r"JobStatus *=[?]?= *[15]", reason):
             watched = [r for r in watched if r != "runtime"]  # it is about waiting
-        possible = [resource for resource in watched if shares.get(resource, 1) >= NEAR]
-        # A use that was never measured cannot have set it off. Time has passed for certain.
-        has_run = "runtime" in possible and outcome.wall_s is not None
-        return _likeliest(possible, shares, listed) or ("runtime" if has_run else None)
+        return _likeliest([r for r in watched if shares.get(r, 1) >= NEAR], shares, listed)
     text = reason.lower()
     named = [c for c, traits in CAUSES.items() if traits.words and re.search(traits.words, text)]
     over = [resource for resource, share in shares.items() if share >= 1]

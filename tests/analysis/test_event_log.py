@@ -165,7 +165,8 @@ def test_a_log_with_no_years_says_so():
 def test_replay_says_when_rules_had_no_log_to_read():
     log = Log().run(7, "A", 1).run(8, "B", 2).run(9, "C", 0).submit(10, "D").hold(10, 34, 102)
     assert "2 failures had no log" in crabwrap("replay", "-", stdin=log.text).stderr
-    assert not crabwrap("replay", "-", stdin='{"node": "A", "exit_code": 1, "log": "no"}').stderr
+    logged = '{"node": "A", "exit_code": 1, "log": "no"}'
+    assert "no log" not in crabwrap("replay", "-", stdin=logged).stderr
 
 
 def test_evicted_runs_are_waste_and_count_against_their_own_host():

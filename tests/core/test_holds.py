@@ -46,7 +46,7 @@ WATCHES_ALL = "MemoryUsage > RequestMemory || DiskUsage > 9000 || time() - JobSt
         (expression(WATCHES_ALL, wall_s=61), "runtime"),
         (expression(WATCHES_ALL, wall_s=9, memory_used_mb=900), "memory"),
         (expression(WATCHES_ALL, wall_s=9, memory_used_mb=899), "runtime"),
-        (expression(WATCHES_ALL, wall_s=61, memory_used_mb=None), "runtime"),
+        (expression(WATCHES_ALL, wall_s=61, memory_used_mb=None), "removed"),
         (expression(WATCHES_ALL, memory_used_mb=950, disk_used_mb=9001), "disk"),
         (expression(WATCHES_ALL, memory_used_mb=1001, disk_used_mb=9001), "memory"),
         (expression("MemoryUsage > RequestMemory || NumJobStarts > 3"), "removed"),

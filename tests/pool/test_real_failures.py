@@ -43,6 +43,17 @@ def test_an_expression_that_watches_several_things_is_read_by_the_figures(projec
     assert outcomes(project, "large")[0]["memory_used_mb"] > 60
 
 
+def test_so_is_the_schedds_own(project, own_pool):
+    own_pool("""
+        SYSTEM_PERIODIC_REMOVE = JobUniverse == 5 && JobStatus == 2 && \\
+            (MemoryUsage > RequestMemory || time() - EnteredCurrentStatus > 900)
+    """)
+    project.job("a", '[ "$MEMORY" -gt 100 ] || eat 90', "request_memory = 60")
+    all_jobs(project, "a")
+    project.submit()
+    assert told(project, "a", "cause") == ["memory", None]
+
+
 def test_a_sites_own_subcode_does_not_hide_a_disk_hold(project, own_pool):
     own_pool("""
         IS_OVER = (TARGET.RequestDisk < 15000 && JobState == "Running" && time() - JobStart > 1)

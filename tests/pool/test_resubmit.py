@@ -62,7 +62,7 @@ def test_a_parked_node_restarts_while_the_dag_runs(project):
     assert project.node("A")["state"] == "parked"
     cluster = project.dagman_cluster()
 
-    project.write("data.txt", "here")
+    project.job("a")  # it needs no such file after all
     assert "next poll" in project.crabwrap("resubmit", "my.dag", "--wait").stderr
     assert project.dagman_cluster() == cluster
     assert [ran.node for ran in project.runs()] == ["A", "B"]

@@ -27,11 +27,7 @@ def test_memory_and_time_grow_with_no_policy_file(project):
 
 
 def test_a_larger_disk_request_reaches_the_job(project):
-    hold = """
-        on_exit_hold = ExitCode == 7
-        on_exit_hold_reason = "Job has exceeded request_disk (10 MB)"
-    """
-    project.job("a", '[ "$N" -gt 1 ] || exit 7', hold)
+    project.job("a", '[ "$N" -gt 1 ] || { echo "No space left on device" >&2; exit 1; }')
     project.dag("JOB A a.sub")
     project.submit()
     assert [int(ran.ad["RequestDisk"]) for ran in project.runs("A")] == [10240, 20480]
@@ -193,11 +189,11 @@ def test_a_request_grows_however_it_is_written(project):
     assert slots == dict.fromkeys(forms, ["128", "256"])
 
 
-def test_a_held_job_with_its_own_checkpoints_is_left_for_a_person(project):
+def test_a_held_job_with_its_own_checkpoints_is_left_for_a_person_at_the_limit(project):
     submit = "checkpoint_exit_code = 85\nshould_transfer_files = YES"
     project.job("a", '[ "$MEMORY" -gt 200 ] || eat 180', submit)
     project.dag("JOB A a.sub")
-    project.start()
+    project.start("--set", "limits.memory=128MB")
     project.until(lambda: project.node("A")["state"] == "held")
     commands = project.crabwrap("status", "my.dag").stdout.partition("\nNext\n")[2].splitlines()
     for command in commands[:2]:
