@@ -70,7 +70,7 @@ class Tally:
 
 class Summary:
     def __init__(self) -> None:
-        self.nodes = self.attempts = self.untimed = 0
+        self.nodes = self.attempts = self.failed = self.untimed = 0
         self.core_seconds = 0.0
         self.ends: dict[str, Counter[int]] = {result: Counter() for result in RESULTS}
         self.wasted: dict[str, float] = {}
@@ -116,6 +116,7 @@ class Summary:
             self._count_earlier(run)
             cost -= run.core_seconds
         if cause:
+            self.failed += 1
             self.failures[cause] += 1
             self.wasted[cause] = self.wasted.get(cause, 0) + cost * _is_wasted(outcome)
         else:

@@ -46,7 +46,7 @@ def gather(
             [p for p in paths if p], evidence.since, context.policy
         )
         outcome.log = log or outcome.log
-        outcome.log_note = None if outcome.log else _why_no_log(job, evidence, outcome)
+        outcome.log_note = None if outcome.log else _why_no_log(pending, job, outcome)
         if "OutOfMemoryError" in (outcome.log or "") and (heap := _fixed_heap(context)):
             outcome.findings = {**outcome.findings, "fixed_heap": heap}
     return outcome, evidence
@@ -84,6 +84,8 @@ def _examined(context: Context, pending: Pending, job: Job) -> tuple[Job, Outcom
         _add_use_from_history(context, job, outcome)
     if outcome.hold_code == _INPUT_HOLD:
         _unmask(context, outcome)
+    if outcome.hold_subcode == 2:
+        _look_for_path(context, outcome)
     if job.status == "ended" or outcome.hold_code == OUTPUT_HOLD or outcome.exit_code is not None:
         _add_report(context, job, outcome, evidence)
     if pending.runner:
@@ -120,6 +122,15 @@ def _add_use_from_history(context: Context, job: Job, outcome: Outcome) -> None:
                 told.disk_used_mb,
             )
             return
+
+
+def _look_for_path(context: Context, outcome: Outcome) -> None:
+    """If it is here, then it has just come, or the worker has lost its mount."""
+    from crabwrap.core.holds import missing_path
+
+    missing = missing_path(outcome)
+    if missing and os.path.exists(os.path.join(context.directory, missing[0])):
+        outcome.findings = {"is_there": missing[0]}
 
 
 def _unmask(context: Context, outcome: Outcome) -> None:
@@ -182,28 +193,22 @@ def _fixed_heap(context: Context) -> str | None:
         description = context.describe()
     except CrabwrapError:
         return None
+    if not description or re.search(r"(?i)-Xmx\S*memory", description.head):
+        return None
     keys = ("arguments", "args", "java_vm_args", "environment", "shell")
-    for key in keys if description else ():
-        value = description and description.value(key)
-        found = re.search(r"-Xmx[0-9]+[kKmMgG]?\b", value or "")
-        if found and description and not re.search(r"(?i)-Xmx\S*memory", description.head):
-            return found[0]
-    return None
+    found = re.search(r"-Xmx[0-9]+[kKmMgG]?", " ".join(description.value(k) or "" for k in keys))
+    return found[0] if found else None
 
 
-def _why_no_log(job: Job, evidence: Evidence, outcome: Outcome) -> str | None:
+def _why_no_log(pending: Pending, job: Job, outcome: Outcome) -> str | None:
     if not job.notes or job.started is None:
         return None
-    has_ended = cause_of(outcome) in ("exit", "signal")
-    next_time = " A retry is set up to bring one." * has_ended
+    has_ended, hope = cause_of(outcome) in ("exit", "signal"), " Any retry is set up to bring one."
     if job.notes.get("error", os.devnull) == os.devnull:
-        return f"The submit file names no error file.{next_time}"
-    if has_ended and evidence.logs:
-        return "The job wrote nothing."
-    if has_ended:
-        why = "as with success_exit_code or when_to_transfer_output = ON_SUCCESS"
-        return f"HTCondor returned no log from the failed job, {why}.{next_time}"
-    return (
-        "HTCondor returned no log, as when a job is held or removed. To keep it, set"
-        " stream_error = true in the submit file, or turn on [runner] in the policy."
-    )
+        return "The submit file names no error file." + hope * has_ended
+    if not has_ended:
+        return (
+            "HTCondor returned no log, as when a job is held or removed. To keep it, set"
+            " stream_error = true in the submit file, or turn on [runner] in the policy."
+        )
+    return pending.no_log or "The job wrote nothing."

@@ -65,6 +65,8 @@ def our_lines(
     # To ask for a log hides why an input could not be transferred: see gather.py.
     if node.lacked_log and history.changes.cause != "input":
         additions.spare_log = f"{literal(context.folder.spare_log(context.node))}.$(Process)"
+    if description and (why := _why_no_log(description, bool(additions.spare_log))):
+        pending.no_log = why
     lines = additions.lines()
     if context.policy.runner.enabled and description:
         from crabwrap.attempt.runner import lines as runner
@@ -80,6 +82,17 @@ def our_lines(
         if obstacle and not history.attempts:
             context.folder.log(f"{context.node} runs without the runner: {obstacle}")
     return lines
+
+
+def _why_no_log(description: Description, is_asked_for: bool) -> str | None:
+    if description.is_on("transfer_error") is False:
+        return "The submit file turns transfer_error off."
+    if description.returns_only_successes and not is_asked_for:
+        return (
+            "With success_exit_code or ON_SUCCESS, HTCondor returns no log of a failure."
+            " Any retry is set up to bring one."
+        )
+    return None
 
 
 def whole_file(context: Context, description: Description, lines: Sequence[str]) -> str:

@@ -39,7 +39,7 @@ _OWN_REMOVAL = (  # as HTCondor would have said it
     """ "' evaluated to TRUE")"""
 )
 # on_exit_hold has the code of periodic_hold, and can give any reason.
-_HELD_ON_EXIT = (
+HELD_ON_EXIT = (
     'OnExitHold =?= true && !regexp("PeriodicHold", HoldReason) && (HoldReason =?= OnExitHoldReason'
     " || ToE.HowCode =?= 0 && ToE.When >= JobCurrentStartDate && HoldReason =!= PeriodicHoldReason)"
 )
@@ -177,13 +177,15 @@ class Additions(Record):
             yield f"error = {self.spare_log}"
         # Where only a success returns its outputs, 23 sends no log unless this names a file.
         output = description.value("output", "stdout")
-        is_shared = output and output == description.value("error", "stderr")
-        name = "stdout" if is_shared else "stderr"
-        is_streamed = description.value("stream_output" if is_shared else "stream_error")
-        if not (
-            description.raw("MY.FailureFiles") or (is_streamed or "").lower()[:1] in ("t", "y")
+        stream = "output" if output and output == description.value("error", "stderr") else "error"
+        is_sent = description.is_on(f"transfer_{stream}") is not False
+        is_sent = is_sent and not description.is_on(f"stream_{stream}")
+        if (
+            description.returns_only_successes
+            and is_sent
+            and not description.raw("MY.FailureFiles")
         ):
-            yield f'MY.FailureFiles = "_condor_{name}"'
+            yield f'MY.FailureFiles = "_condor_std{stream[:3]}"'
 
     def _least(self, request: Request) -> Iterator[str]:
         """How far the request may come down in the queue, if its siblings' size proves needless."""
@@ -269,7 +271,7 @@ class Additions(Record):
         )
         facts = {
             "code": "ExitBySignal ? -ExitSignal : ExitCode",
-            "exited": _HELD_ON_EXIT,
+            "exited": HELD_ON_EXIT,
             "memory": "MemoryUsage",
             "disk": "DiskUsage",
             "slot": "LastRemoteHost",
@@ -351,4 +353,4 @@ def _raise_unseen(
     own = f"({request.in_bare_units(chr(34) + f'$({key})' + chr(34))} ?: 0)"
     compared = _when(f"$({wanted}) * {unit / request.unit} > {own}", [number])
     seen = _when(f'regexp("^[0-9] [0-9kmgtb]$", {ends}, "i")', compared, [expression])
-    return [f"if defined {key}", *_indented(seen), "else", f"  {number}", "endif"]
+    return _when(f'size("$SUBSTR({key},0,1)") > 0', seen, [number])

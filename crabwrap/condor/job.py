@@ -156,12 +156,18 @@ class Job(Record):
         if last and (
             last.kind == stop.kind
             or self._is_long_idle(event)
-            or (host and self.host and host.lower() != self.host.lower())
+            or self._is_elsewhere(host)
             or (self.started and stop.reason.startswith("Transfer input"))
         ):
             self._set_run_aside()
         self.host, self.stop = self.host or host, stop
         return stop
+
+    def _is_elsewhere(self, host: str | None) -> bool:
+        """An old log's execute event has only an address, which cannot be compared with a name."""
+        is_named = bool(self.slot) or self.started is None
+        names = {name.partition(".")[0].lower() for name in (host, self.host) if name}
+        return is_named and len(names) == 2
 
     def _is_long_idle(self, event: Event) -> bool:
         waited = (event.time or 0) - (self.stopped or float("inf"))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from crabwrap.condor.classads import evaluated
 from crabwrap.condor.requests import DISK, MEMORY, requested_runtime
 from crabwrap.core.causes import FROM_HOLD, OUTPUT_HOLD, WITH_USE, cause_of
@@ -51,6 +53,9 @@ def outcome_of(node: str, job: Job, policy: Policy, other_sites: Sequence[str] =
     elif WITH_USE in (job.remove_reason or ""):
         outcome.remove_reason, _, facts = (job.remove_reason or "").rpartition(WITH_USE)
         _add_use(outcome, _facts_in(facts))
+    if "CrabwrapRemove" in (outcome.remove_reason or ""):  # our clauses come before the job's own
+        ours = r"'.*CrabwrapRemove (=\?=|is) true \|\| "
+        outcome.remove_reason = re.sub(ours, "'", outcome.remove_reason or "")
     return outcome
 
 

@@ -7,9 +7,10 @@ one several times. Each raise therefore starts from the last slot, and the budge
 
 from __future__ import annotations
 
+from crabwrap.condor.additions import HELD_ON_EXIT
 from crabwrap.condor.requests import DISK, MEMORY
 from crabwrap.core.causes import CGROUP_HOLD
-from crabwrap.core.holds import NEAR, POLICY_HOLDS, QUOTES_EXPRESSION, SPEAKER, WATCHED_BY
+from crabwrap.core.holds import POLICY_HOLDS, QUOTES_EXPRESSION, SPEAKER, WATCHED_BY
 from crabwrap.core.outcome import Outcome
 from crabwrap.core.record import Record
 from crabwrap.core.units import round_up
@@ -28,6 +29,7 @@ _SUBCODES = {"memory": 102, "disk": 104}
 # With no backslash, which ClassAds' two syntaxes read differently.
 _WORDS = {"memory": "memory|residentset", "disk": "disk|kb of space|scratch space"}
 _SLOT_STEP = {"memory": 128, "disk": 1024}  # what a request is usually rounded up to
+_USED_UP = 0.7  # of a request; policies often hold at three quarters
 _MOST_HOLDS = 100  # should a release ever fail to bring a larger slot
 
 
@@ -47,7 +49,7 @@ class Regrowth(Record):
         name, slot = resource.title(), f"{resource.title()}Provisioned"
         asked, had, most, short = (f"Crabwrap{name}{x}" for x in ("Asked", "Had", "Most", "Short"))
         use = f"ifThenElse(isUndefined({name}Usage), 0, {name}Usage)"
-        yield from self._asked(description, f"MY.{asked}")
+        yield from self._asked(description, asked)
         first = f"quantize(max({{{asked}, 1}}), {_SLOT_STEP[resource]})"
         ceiling = round_up(self.most / self.request.unit)
         growth = min(self.factor**self.raises, 1e9)
@@ -55,7 +57,7 @@ class Regrowth(Record):
         # A static slot has the whole disk, whatever is asked for.
         is_whole = f" || {slot} > 20 * max({{{asked}, {use}}})" * (resource == "disk")
         yield f"MY.{had} = (isUndefined({slot}){is_whole}) ? max({{{asked}, {use}}}) : {slot}"
-        is_used_up = f"{use} >= {NEAR} * min({{{had}, {asked}}})"
+        is_used_up = f"{use} >= {_USED_UP} * min({{{had}, {asked}}})"
         yield f"MY.{short} = {self._is_short(is_used_up, 'Last')}"
         raised = f"int({self.factor} * max({{{had}, {use}}}))"
         # The slot's figures lag a new start, and a request that moved then would lose its claim.
@@ -68,19 +70,21 @@ class Regrowth(Record):
         grown = f"max({{{asked}, min({{{most}, {now}}})}})"
         yield f"MY.Crabwrap{name} = isUndefined(LastHoldReasonCode) ? {asked} : {grown}"
         yield f"MY.{self.request.attribute} = Crabwrap{name}"
-        is_held = self._is_short(is_used_up, "")
+        is_held = f"{self._is_short(is_used_up, '')} && ({HELD_ON_EXIT}) =!= true"
         yield f"MY.Crabwrap{name}Grows = {is_held} && max({{{had}, {use}}}) < {most}"
 
-    def _asked(self, description: Description, attribute: str) -> Iterator[str]:
+    def _asked(self, description: Description, name: str) -> Iterator[str]:
         request = self.request
         key = next((key for key in reversed(request.keys) if description.raw(key)), request.keys[0])
-        own = f"$({key})" if '"' in (description.value(key) or "") else ""
         if key.startswith("MY."):  # which is about to be replaced, and macros expand late
-            yield f"{attribute} = max({{{description.value(key)}, {self.raised}}})"
-            return
-        yield f"if defined {key}"
-        yield f"  {attribute} = {own or request.in_bare_units(chr(34) + f'$({key})' + chr(34))}"
-        yield from ("else", f"  {attribute} = {self.default or 0}", "endif")
+            own = f"max({{{description.value(key)}, {self.raised}}})"
+        elif '"' in (description.value(key) or ""):
+            own = f"$({key})"
+        else:
+            own = request.in_bare_units(f'"$({key})"')
+        yield f"MY.{name}Own = {own}"
+        is_number = f"isInteger({name}Own) || isReal({name}Own)"
+        yield f"MY.{name} = ({is_number}) ? {name}Own : ({self.default or 0})"
 
     def _is_short(self, is_used_up: str, prefix: str) -> str:
         """As core/holds.py reads a hold, as far as an expression can."""
@@ -94,7 +98,10 @@ class Regrowth(Record):
             f'regexp("{_WORDS[resource]}", {reason}, "i")'
             f' || {listed} && !regexp("{any_named}", {reason}, "i")'
         )
-        by_figures = f'regexp("{WATCHED_BY[resource]}", {reason}, "i") && {is_used_up}'
+        is_all = f'!regexp("[|][|]", {reason})'  # that could have set it off
+        by_figures = (
+            f'regexp("{WATCHED_BY[resource]}", {reason}, "i") && ({is_all} || {is_used_up})'
+        )
         is_by_policy = f"member({code}, {{{', '.join(map(str, POLICY_HOLDS))}}})"
         is_quoted = f'regexp("{QUOTES_EXPRESSION}", {reason})'
         return f"(({is_by_policy} && ({is_quoted} ? {by_figures} : {by_words})) =?= true)"

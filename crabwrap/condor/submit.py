@@ -150,6 +150,15 @@ class Description:
     def value(self, *keys: str) -> str | None:
         return self.expand(self.raw(*keys) or "").strip() or None
 
+    def is_on(self, key: str) -> bool | None:
+        value = self.value(key)
+        return value[0].lower() in "ty1" if value else None
+
+    @property
+    def returns_only_successes(self) -> bool:
+        when = self.value("when_to_transfer_output", "WhenToTransferOutput") or ""
+        return when.upper() == "ON_SUCCESS" or bool(self.raw("success_exit_code"))
+
     def expand(self, text: str) -> str:
         """Macros that only exist at submit time, such as `$(Cluster)`, stay as they are."""
 

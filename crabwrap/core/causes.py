@@ -65,7 +65,7 @@ CAUSES: dict[Cause, Traits] = {
         quotes=False,
         from_runner=True,
         holds=("21:102", "34:102", "6:666670"),
-        words=r"memory|\brss\b|residentset|\boom\b",
+        words=r"memory|\brss\b|residentset|\b(oom|ram)\b",
     ),
     "disk": Traits(
         says="The job ran out of disk{figures}",
@@ -80,7 +80,8 @@ CAUSES: dict[Cause, Traits] = {
         from_runner=True,
         holds=("46", "47", "21:103", "34:103"),
         words=r"wall.?(time|clock)|run.?time|execut\w* time|duration|lifetime|(?<!idle )time limit"
-        r"|(complete|finish) (with)?in \d|(ran|running|took)( for)? (too long|(more|longer) than)",
+        r"|(complete|finish) (with)?in \d|(ran|running|took)( for)? (too long|over|more|longer)"
+        r"|exceed\w* [\d.]+.?(h|min|day)|(max\w*|or|exceed\w*) time\b|(?<!idle )\btime (or|exc)",
     ),
     "input": Traits(
         says="An input could not be transferred", blames_host=True, holds=("8", "13", "32")

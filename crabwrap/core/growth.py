@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 
 from crabwrap.core.causes import CGROUP_HOLD, RESOURCES
-from crabwrap.core.holds import NEAR, OWN_HOLD, STARTD_HOLD, limit_in
+from crabwrap.core.holds import NEAR, OWN_HOLD, STARTD_HOLD, memory_in
 from crabwrap.core.record import Record
 from crabwrap.core.units import megabytes, round_up, show_amount, show_time
 
@@ -41,6 +41,8 @@ def growth_of(
     asked, used = getattr(decision, _FIELDS[resource][0]), getattr(outcome, _FIELDS[resource][1])
     if resource == "runtime":
         return _more_time(policy, outcome, decision, factor)
+    if resource == "memory":
+        used = max(used or 0, memory_in(outcome.hold_reason or "")[1])
     asked, had = asked or 0, max(asked or 0, used or 0)
     if resource != decision.cause:
         return _up_to_limit(policy, resource, asked, 0, factor * had)
@@ -85,16 +87,16 @@ def _slot(outcome: Outcome, resource: Cause) -> float:
     is_by_request = NEAR * asked <= used < NEAR * slot
     if is_by_request and outcome.hold_code not in (STARTD_HOLD, CGROUP_HOLD):
         slot = 0
-    return max(slot, limit_in(outcome.hold_reason or "") or 0)
+    return max(slot, memory_in(outcome.hold_reason or "")[0])
 
 
 def _refused(outcome: Outcome, resource: Cause) -> float:
     """The size of the allocation that failed, as NumPy and R tell it."""
-    pattern = r"(?:Unable to allocate|allocate vector of size) ([0-9]{1,6}\.?[0-9]* [MGT])i?[Bb]"
+    pattern = r"(?:Unable to allocate|allocate vector of size) ([0-9]{1,6}\.?[0-9]* [MGTPE])i?[Bb]"
     sizes = re.findall(pattern, outcome.log or "") if resource == "memory" else ()
     try:
         return megabytes(sizes[-1]) if sizes else 0
-    except ValueError:
+    except ValueError:  # more than HTCondor can count
         return float("inf")
 
 
@@ -113,14 +115,15 @@ def _ladder_in_words(policy: Policy, outcome: Outcome) -> Ladder | None:
 def _more_time(policy: Policy, outcome: Outcome, decision: Decision, factor: float) -> Growth:
     asked, ran = decision.runtime_s or 0, outcome.wall_s or 0
     ladder, is_short = policy.ladder_named(decision.ladder), decision.cause == "runtime"
-    # Stopped well before its request was up, it met another limit, which no raise would move.
+    # Stopped far from the end of its request, it met another limit, which no raise would move.
     is_other = _CHEAP_S <= ran < 0.75 * asked and outcome.hold_code != _WHOLE_JOB_HOLD
+    is_other = is_other or bool(asked and ran > 2 * asked + _CHEAP_S)
     if not (asked or ladder) or (is_short and is_other and not _ladder_in_words(policy, outcome)):
         is_dear = ran >= _DEAR_S and not outcome.own_retries
         return Growth(words=_whose_limit(outcome), is_final=is_dear)
     if ladder and ladder.steps:
         reached = [length for _, length in ladder.rising if NEAR * length <= ran]
-        return _step_up(policy, ladder, asked or max([ladder.rising[0][1], *reached]), factor)
+        return _step_up(policy, ladder, max([asked or ladder.rising[0][1], *reached]), factor)
     return _up_to_limit(policy, "runtime", asked, ran * is_short, factor * max(asked, ran))
 
 

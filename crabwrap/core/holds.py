@@ -32,10 +32,11 @@ SPEAKER = "^Error from [^ ]*"  # which can be a host named highmemory
 _BY_HOLD = {hold: cause for cause, traits in CAUSES.items() for hold in traits.holds}
 _TRANSFERS = (12, 13)
 # A person's, a credential, a policy that cannot be evaluated, files and hooks of the access point,
-# its caps on transfers, and the user's account or image.
-_NOT_THE_HOSTS = (1, 4, 5, 7, 8, 14, 22, 23, 27, 32, 33, 35, 48, 49)
+# its caps on transfers, and the user's account.
+_NOT_THE_HOSTS = (1, 4, 5, 7, 8, 14, 22, 23, 27, 32, 33, 48, 49)
 _AT_THE_ACCESS_POINT = r"failure at (the )?access point|SHADOW at \S+ failed to (send|write)"
-_REFUSED = r"(?<![\w./-])40[134](?![\w./-])|expired"  # by a server
+# These name a resource, and are no shortage of what the job asked for.
+_NO_SHORTAGE = r"(gpu|cuda|device) memory|request(ed|s) too much \w+|request_?\w+ exceeds|\w+ quota"
 
 
 def cause_of_hold(outcome: Outcome) -> Cause:
@@ -49,7 +50,7 @@ def cause_of_hold(outcome: Outcome) -> Cause:
         return "signal" if outcome.signal else "exit"
     if code is not None and code not in POLICY_HOLDS:
         return listed or "held"
-    if is_on_exit(reason):
+    if is_on_exit(reason) or (has_ended and outcome.code == 0):
         return "held" if outcome.code == 0 else _end_in_words(reason)
     return shortage_in(outcome, reason, listed) or ("memory" if code == CGROUP_HOLD else "held")
 
@@ -79,12 +80,17 @@ def shortage_in(outcome: Outcome, reason: str, listed: Cause | None = None) -> C
         watched = [r for r, names in WATCHED_BY.items() if re.search(names, reason, re.I)]
         if outcome.wall_s is None and re.search(r"JobStatus *=[?]?= *[15]", reason):
             watched = [r for r in watched if r != "runtime"]  # it is about waiting
+        if "||" not in reason and len(watched) == 1:
+            return watched[0]  # nothing else can have set it off
+        shares = {r: share / _threshold(reason, r) for r, share in shares.items()}
         return _likeliest([r for r in watched if shares.get(r, 1) >= NEAR], shares, listed)
-    text = reason.lower()
+    text = re.sub(_NO_SHORTAGE, "", reason.lower())
     named = [c for c, traits in CAUSES.items() if traits.words and re.search(traits.words, text)]
     over = [resource for resource, share in shares.items() if share >= 1]
     if not named:
-        is_vague = re.search("exceed|limit|too m", text) and not re.search("cpu|idle|start", text)
+        is_vague = re.search("exceed|limit|too m", text) and not re.search(
+            "[cg]pu|idle|start|quota", reason.lower()
+        )
         return listed or (_likeliest(over, shares, None) if is_vague else None)
     # The schedd judges by the very figures that we have. A worker has fresher ones.
     is_by_schedd = outcome.hold_code in (None, OWN_HOLD, SYSTEM_HOLD)
@@ -92,6 +98,16 @@ def shortage_in(outcome: Outcome, reason: str, listed: Cause | None = None) -> C
     if not possible and is_by_schedd and over:
         possible = over
     return _likeliest(possible or named, shares, listed)
+
+
+def _threshold(expression: str, resource: Cause) -> float:
+    """The share of the request at which it fires, as in `MemoryUsage > RequestMemory * 3 / 4`."""
+    clauses = re.split("[|][|]|&&", expression)
+    own = " ".join(clause for clause in clauses if re.search(WATCHED_BY[resource], clause, re.I))
+    decimals = re.findall(r"(?<![\d.])(0?\.\d+|\d\.\d+E-01)(?![\dE])", own)
+    ratios = re.findall(r"\b([1-9]\d?)\)? */ *([1-9]\d{0,2})\b", own)
+    shares = [*map(float, decimals), *(int(above) / int(below) for above, below in ratios)]
+    return min((share for share in shares if 0.1 <= share < 1), default=1)
 
 
 def _shares(outcome: Outcome) -> dict[Cause, float]:
@@ -121,11 +137,9 @@ def spares_host(outcome: Outcome) -> bool:
     if code in _TRANSFERS:
         is_missing = outcome.hold_subcode == 2 and "execution point" not in reason
         is_unwritten = outcome.hold_subcode == 2 and outcome.code == 0
-        return (
-            is_missing
-            or is_unwritten
-            or bool(re.search(f"{_AT_THE_ACCESS_POINT}|{_REFUSED}", reason))
-        )
+        return is_missing or is_unwritten or bool(re.search(_AT_THE_ACCESS_POINT, reason))
+    if "_condor_std" in reason:  # in its scratch folder
+        return False
     return code in _NOT_THE_HOSTS or (code, outcome.hold_subcode) == (STARTD_HOLD, 101)
 
 
@@ -135,10 +149,14 @@ def host_in(reason: str) -> str | None:
     return slot[1][:255] if slot else None
 
 
-def limit_in(reason: str) -> int | None:
-    """The memory that a cgroup or a container had, in MB."""
-    limit = re.search(r"(?i)memory limit of ([0-9]{1,9}) ?(megabytes|MB)", reason)
-    return int(limit[1]) if limit else None
+def memory_in(reason: str) -> tuple[int, int]:
+    """The limit of a cgroup or a container, and the use that it saw. In MB, or 0."""
+    found = (
+        re.search(rf"(?i){words} ([0-9]{{1,9}}) ?(megabytes|MB)", reason)
+        for words in ("memory limit of", "usage:")
+    )
+    limit, use = (int(each[1]) if each else 0 for each in found)
+    return limit, use
 
 
 def missing_path(outcome: Outcome) -> tuple[str, bool] | None:

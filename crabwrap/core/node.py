@@ -89,6 +89,7 @@ class Pending(Record):
 
     token: str = ""  # which its jobs carry; empty if PRE did not prepare it
     time: float = 0  # a log or report older than this is an earlier attempt's
+    no_log: str | None = None  # why a failure of its jobs would bring no log
     runner: bool = False  # whether its jobs run under the runner
     # Where to look for its jobs.
     run: int | None = None  # the number of the DAG's run

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 
 from crabwrap.analysis.dagman import Dagman, dagman_of
 from crabwrap.analysis.status import status_of
-from crabwrap.condor.commands import BusyError, CondorError, patiently, run_once
+from crabwrap.condor.commands import BusyError, CondorError, patiently, run_once, settings
 from crabwrap.condor.rescue import latest_rescue
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.policy import Policy
@@ -30,6 +30,7 @@ from crabwrap.store.paths import Paths, short_path
 from crabwrap.store.run import load_run, save_run, start_afresh
 from crabwrap.store.wrapping import load_wrapping, save_wrapping
 
+_LOG_FORMAT = "DEFAULT_USERLOG_FORMAT_OPTIONS"
 _ONCE = ("-force", "-no_submit", "-dorecovery", "-dorecov")  # a resubmit must not repeat these
 _ONCE_WITH_VALUE = ("dorescuefrom", "load_save", "rescuefile")  # each says where to start from
 
@@ -132,9 +133,22 @@ def _note_submission(paths: Paths, flags: Sequence[str], directory: str) -> None
             remove(path)
 
 
+def _text_log_flags() -> list[str]:
+    """Where the pool asks for JSON, the daemons still write DAGMan's log as text.
+
+    DAGMan would add the end of each POST script in JSON, and then stall on reading that.
+    """
+    options = settings(_LOG_FORMAT).get(_LOG_FORMAT, "").upper().replace(",", " ").split()
+    if "JSON" not in options:
+        return []
+    kept = ",".join("ISO_DATE" if option == "JSON" else option for option in options)
+    return ["-insert_env", f"_CONDOR_{_LOG_FORMAT}={kept}"]
+
+
 def _hand_over(paths: Paths, flags: Sequence[str], directory: str, last: Dagman) -> int | None:
     name = os.path.relpath(paths.wrapped, directory)
-    argv = ["condor_submit_dag", "-update_submit", *flags, f"./{name}" if name[0] == "-" else name]
+    name = f"./{name}" if name[0] == "-" else name
+    argv = ["condor_submit_dag", "-update_submit", *_text_log_flags(), *flags, name]
 
     def attempt() -> str:
         try:

@@ -68,3 +68,7 @@ def test_time_is_asked_for_in_the_sites_own_way_alone(job_after, own, line, attr
 
 def test_a_persons_runtime_counts_for_a_job_that_has_none(job_after):
     assert job_after("", resubmitted(runtime="1h"))["allowed_job_duration"] == "3600"
+
+
+def test_a_job_that_asks_for_no_memory_gets_a_plain_number(job_after):
+    assert job_after("", out_of_memory()).expand("request_memory").rstrip("MB") == "4096"

@@ -151,3 +151,17 @@ def test_the_time_of_many_evictions_all_counts(tmp_path):
     (tmp_path / "log").write_text("".join([submitted(7, "A"), *runs, started(7), exited(7, 0)]))
     reruns = outcome(str(tmp_path / "log")).reruns
     assert (len(reruns), sum(run["wall_s"] for run in reruns)) == (20, 29 * 60)
+
+
+def test_an_old_logs_address_does_not_make_another_host(log):
+    by_address = event(1, 7, "Job executing on host: <10.0.0.1:9618>")
+    why = "Error from slot1@wn-a: memory usage exceeded"
+    found = outcome(log(submitted(7, "A"), by_address, evicted(7), held(7, why, 21, 102)))
+    assert (found.reruns, found.wall_s is None) == ((), False)
+
+
+def test_our_own_clauses_are_no_part_of_the_jobs_reason(log):
+    said = "The job attribute PeriodicRemove expression '{}(NumJobStarts > 3)' evaluated to TRUE"
+    ours = "(JobStatus =?= 1 && time() > QDate + 86400) || MY.CrabwrapRemove =?= true || "
+    found = outcome(log(submitted(7, "A"), started(7), aborted(7, said.format(ours))))
+    assert found.remove_reason == said.format("")

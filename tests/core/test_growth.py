@@ -35,6 +35,7 @@ CERN = "Job removed by SYSTEM_PERIODIC_REMOVE due to wall time exceeded allowed 
         # Its own request was the limit, and the slot was another job's large one.
         (held(3, 0, "over memory", memory_mb=30, memory_used_mb=40, slot_memory_mb=8000), 80),
         (held(34, 0, "Job has gone over memory limit of 1024 megabytes."), 2048),
+        (held(34, 0, "Over memory limit of 1024 MB. Peak usage: 9000 megabytes."), 18000),
     ],
 )
 def test_memory_passes_the_slot_that_was_too_small(outcome, memory_mb):
@@ -119,6 +120,7 @@ def test_a_policy_can_add_a_ladder_and_change_a_shipped_one():
         (removed("SYSTEM_PERIODIC_REMOVE: wall time"), "the site's. Split"),
         (removed("wall time"), "the site's, or in the job's own"),
         (held(21, 103, runtime_s=10 * HOUR), "the site's. Split"),
+        (held(47, ladder="JobFlavour", runtime_s=1200), "the site's. Split"),
     ],
 )
 def test_with_nothing_to_raise_it_is_tried_once_more_elsewhere(outcome, whose):
@@ -180,7 +182,7 @@ def test_an_allocation_failure_gets_more_memory(outcome):
         died("java.lang.OutOfMemoryError: Java heap space", findings={"fixed_heap": "-Xmx512m"}),
         died("java.lang.OutOfMemoryError: Java heap space", wall_s=900, memory_used_mb=200),
         died("MemoryError: Unable to allocate 7.28 TiB for an array"),
-        died("MemoryError: Unable to allocate 9999 TiB for an array"),
+        died("MemoryError: Unable to allocate 71.1 PiB for an array"),
         killed(9, memory_mb=1000, memory_used_mb=799),
         killed(11, memory_mb=1000, memory_used_mb=999),
     ],
@@ -206,6 +208,7 @@ def test_it_stops_at_the_largest_machine_and_is_no_outage():
 def test_a_full_disk_gets_more_and_moves():
     decision = last([died("OSError: [Errno 28] No space left on device")])
     assert (decision.cause, decision.disk_mb, decision.avoid_hosts) == ("disk", 1000, ["a"])
+    assert last([died("cp: error writing '/home/ann/a': No space left on device")]).rule == "other"
 
 
 def test_a_network_fault_waits_and_keeps_the_nodes_own_retry():

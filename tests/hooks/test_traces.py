@@ -87,7 +87,7 @@ def test_an_earlier_attempts_log_is_not_read(tmp_path):
     (tmp_path / "a.err").write_text("old")
     os.utime(tmp_path / "a.err", (1, 1))
     dag.attempt(1)
-    assert "log" not in last(dag)["outcome"] and "no log" in last(dag)["outcome"]["log_note"]
+    assert "log" not in last(dag)["outcome"] and "wrote nothing" in last(dag)["outcome"]["log_note"]
 
 
 def test_a_hosts_name_stays_text_in_the_next_submit_file(tmp_path):

@@ -54,6 +54,16 @@ def test_so_is_the_schedds_own(project, own_pool):
     assert told(project, "a", "cause") == ["memory", None]
 
 
+@pytest.mark.main_job
+def test_a_dag_finishes_where_the_pool_asks_for_json_logs(project):
+    project.job("a")
+    project.job("b")
+    all_jobs(project, "a", "b", more="PARENT a CHILD b")
+    project.env["_CONDOR_DEFAULT_USERLOG_FORMAT_OPTIONS"] = "JSON"
+    project.start()
+    assert project.finish() == 0
+
+
 def test_a_sites_own_subcode_does_not_hide_a_disk_hold(project, own_pool):
     own_pool("""
         IS_OVER = (TARGET.RequestDisk < 15000 && JobState == "Running" && time() - JobStart > 1)
@@ -116,27 +126,28 @@ def test_a_flavour_is_raised_and_a_job_with_none_gets_one(project):
 def test_a_job_that_checkpoints_itself_gets_more_in_the_queue(project):
     body = """
         [ -e state ] || { echo begun >state; exit 77; }
-        [ "$(ad "$_CONDOR_MACHINE_AD" Memory)" -ge 500 ] || eat 300
+        [ "$(ad "$_CONDOR_MACHINE_AD" Memory)" -ge 250 ] || eat 150
         [ "$(ad "$_CONDOR_MACHINE_AD" Disk)" -ge 20000 ] || [ "$NODE" != disk ] || sleep 100
     """
     keeps = f"{TRANSFER}checkpoint_exit_code = 77\ntransfer_checkpoint_files = state\n"
     project.job("memory", body + 'cp state "$RECORD/../kept"', keeps)
     full = f'periodic_hold = {RUNNING} && DiskProvisioned < 20000\nperiodic_hold_reason = "No disk"'
-    project.job("disk", body, f"{keeps}request_memory = 500\n{full}")
+    project.job("disk", body, f"{keeps}request_memory = 250\n{full}")
     never = f'periodic_hold = {RUNNING}\nperiodic_hold_reason = "Over memory"'
     project.job("never", "sleep 100", keeps + never)
-    all_jobs(project, "memory", "disk", "never")
-    project.start("--set", "limits.memory=700MB")
-    project.until(lambda: project.are("succeeded", "memory", "disk"))
+    project.job("bare", body, f"{keeps}request_memory =\nrequest_disk =")
+    all_jobs(project, "memory", "disk", "never", "bare")
+    project.start("--set", "limits.memory=500MB")
+    project.until(lambda: project.are("succeeded", "memory", "disk", "bare"))
     assert [len(outcomes(project, name)) for name in ("memory", "disk")] == [1, 1]
     assert outcomes(project, "memory")[0]["reruns"][0]["short_of"] == "memory"
-    assert outcomes(project, "disk")[0]["memory_mb"] <= 512
+    assert outcomes(project, "disk")[0]["memory_mb"] <= 256
 
     def ad(attribute):
         mine = f'Iwd == "{project.path}" && DAGNodeName == "never"'
         return project.run("condor_q", "-constraint", mine, "-af", attribute).stdout.strip()
 
-    project.until(lambda: ad("JobStatus == 5 && MemoryProvisioned >= 700") == "true")
+    project.until(lambda: ad("JobStatus == 5 && MemoryProvisioned >= 500") == "true")
     assert (ad("PeriodicRelease"), project.node("never")["state"]) == ("false", "held")
 
 
@@ -154,7 +165,7 @@ def test_a_failure_that_left_no_log_gets_one_on_its_retry(project):
     for name in ("ezdag", "joined", "silent"):
         assert told(project, name, "rule") == ["other", "allocation", None]
     said = " ".join(project.crabwrap("explain", "my.dag", "ezdag").stdout.split())
-    assert "ON_SUCCESS. A retry is set up to bring one." in said
+    assert "ON_SUCCESS, HTCondor returns no log of a failure." in said
 
 
 def test_a_java_heap_is_raised_only_if_it_follows_the_request(project):

@@ -186,6 +186,8 @@ def observe(
         verdict = recorded or rule
         if not (verdict and verdict.action == "succeed"):
             _add_failure(seen, outcome.replace(cause=cause), cause)
+        if verdict and verdict.action == "park" and not (recorded and recorded.exhausted):
+            seen.blameable = seen.is_passing = False  # it is for a person to mend
         # A rule may read a shortage in the log. It stays blameable: the host may be what is short.
         named = recorded.cause if recorded else rule and rule.set_cause
         if seen.cause and named and named in OUT_OF:
