@@ -22,8 +22,6 @@ if TYPE_CHECKING:
     from crabwrap.attempt.context import Context
     from crabwrap.core.node import Pending
 
-_INPUT_HOLD = 13
-
 
 def gather(
     context: Context, pending: Pending, jobs: Sequence[Job], returned: int | None
@@ -76,16 +74,10 @@ def _examined(context: Context, pending: Pending, job: Job) -> tuple[Job, Outcom
     evidence = Evidence(directory=context.directory, since=pending.time)
     if job.reruns and job.started:
         evidence.since = max(evidence.since, job.started - 1)
-    if (
-        outcome.memory_used_mb is None
-        and outcome.wall_s
-        and "Usage" in (outcome.remove_reason or "")
-    ):
-        _add_use_from_history(context, job, outcome)
-    if outcome.hold_code == _INPUT_HOLD:
-        _unmask(context, outcome)
-    if outcome.hold_subcode == 2:
-        _look_for_path(context, outcome)
+    if outcome.is_held or outcome.remove_reason:
+        from crabwrap.attempt.stopped import add_unsaid
+
+        add_unsaid(context, job, outcome)
     if job.status == "ended" or outcome.hold_code == OUTPUT_HOLD or outcome.exit_code is not None:
         _add_report(context, job, outcome, evidence)
     if pending.runner:
@@ -99,58 +91,6 @@ def _examined(context: Context, pending: Pending, job: Job) -> tuple[Job, Outcom
             told = told.replace(report_code=None)  # the runner's report is not the required one
         outcome = told
     return job, outcome, evidence
-
-
-def _add_use_from_history(context: Context, job: Job, outcome: Outcome) -> None:
-    """The schedd's own policy removed the job for its use, which DAGMan's log does not have."""
-    from crabwrap.condor.commands import query
-    from crabwrap.condor.jobads import Ad, job_in
-
-    its = f"ClusterId == {job.cluster} && ProcId == {job.proc}"
-    for wait_s in (0, 2):  # its ad may still be on its way there
-        time.sleep(wait_s)
-        try:
-            ads = query("condor_history", its, "-limit", "1", "-scanlimit", "5000", patient=False)
-        except CrabwrapError:
-            return
-        for ad in ads:
-            told = outcome_of(
-                outcome.node, job_in(Ad.from_json(ad), context.policy), context.policy
-            )
-            outcome.memory_used_mb, outcome.disk_used_mb = (
-                told.memory_used_mb or 0,
-                told.disk_used_mb,
-            )
-            return
-
-
-def _look_for_path(context: Context, outcome: Outcome) -> None:
-    """If it is here, then it has just come, or the worker has lost its mount."""
-    from crabwrap.core.holds import missing_path
-
-    missing = missing_path(outcome)
-    if missing and os.path.exists(os.path.join(context.directory, missing[0])):
-        outcome.findings = {"is_there": missing[0]}
-
-
-def _unmask(context: Context, outcome: Outcome) -> None:
-    """When an input fails, the worker sends the files of a failed job, which do not exist yet.
-
-    Where we have named any, HTCondor 23 then tells of those in place of the input.
-    """
-    pattern = r"reading from file .*/(\.crabwrap-return|_condor_std(out|err)): \(errno 2\).*"
-    if not re.search(pattern, outcome.hold_reason or ""):
-        return
-    from crabwrap.attempt.inputs import first_unreadable
-
-    start = (outcome.hold_reason or "").partition("reading from file ")[0]
-    if found := first_unreadable(context):
-        path, number = found
-        said = f"{start}reading from file {path}: (errno {number}) {os.strerror(number)}"
-        outcome.hold_subcode, outcome.hold_reason = number, said
-    else:
-        outcome.hold_subcode = 0
-        outcome.hold_reason = "Transfer input files failure. HTCondor has lost the details."
 
 
 def _add_report(context: Context, job: Job, outcome: Outcome, evidence: Evidence) -> None:

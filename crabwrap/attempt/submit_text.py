@@ -54,19 +54,9 @@ def our_lines(
 
         placed = placement(context, node, description, notice, additions.work)
         additions.avoid, additions.site_list = placed
-    if description and description.raw("checkpoint_exit_code", "MY.SuccessCheckpointExitCode"):
-        from crabwrap.attempt.machines import matches_of
-        from crabwrap.condor.regrowth import regrowths
-
-        matches, defaults = matches_of(context, cpus=history.cpus), context.run.default_requests
-        additions.regrowths = regrowths(
-            context.policy, history, context.node, description, matches, defaults
-        )
-    # To ask for a log hides why an input could not be transferred: see gather.py.
-    if node.lacked_log and history.changes.cause != "input":
-        additions.spare_log = f"{literal(context.folder.spare_log(context.node))}.$(Process)"
-    if description and (why := _why_no_log(description, bool(additions.spare_log))):
-        pending.no_log = why
+    if description:
+        _keep_checkpoints(context, node, description, additions)
+        _ask_for_log(context, node, description, additions, pending)
     lines = additions.lines()
     if context.policy.runner.enabled and description:
         from crabwrap.attempt.runner import lines as runner
@@ -84,15 +74,34 @@ def our_lines(
     return lines
 
 
-def _why_no_log(description: Description, is_asked_for: bool) -> str | None:
+def _keep_checkpoints(
+    context: Context, node: Node, description: Description, additions: Additions
+) -> None:
+    if description.raw("checkpoint_exit_code", "MY.SuccessCheckpointExitCode"):
+        from crabwrap.attempt.machines import matches_of
+        from crabwrap.condor.regrowth import regrowths
+
+        history, defaults = node.history, context.run.default_requests
+        matches = matches_of(context, cpus=history.cpus)
+        additions.regrowths = regrowths(
+            context.policy, history, context.node, description, matches, defaults
+        )
+
+
+def _ask_for_log(
+    context: Context, node: Node, description: Description, additions: Additions, pending: Pending
+) -> None:
+    """Once a failure has left none. Notes in `pending` why this attempt may leave none."""
+    # To ask for a log hides why an input could not be transferred: see stopped.py.
+    if node.lacked_log and node.history.changes.cause != "input":
+        additions.spare_log = f"{literal(context.folder.spare_log(context.node))}.$(Process)"
     if description.is_on("transfer_error") is False:
-        return "The submit file turns transfer_error off."
-    if description.returns_only_successes and not is_asked_for:
-        return (
+        pending.no_log = "The submit file turns transfer_error off."
+    elif description.returns_only_successes and not additions.spare_log:
+        pending.no_log = (
             "With success_exit_code or ON_SUCCESS, HTCondor returns no log of a failure."
             " Any retry is set up to bring one."
         )
-    return None
 
 
 def whole_file(context: Context, description: Description, lines: Sequence[str]) -> str:

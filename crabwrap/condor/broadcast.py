@@ -51,7 +51,7 @@ def _resize(siblings: str, name: str, old: int, new: int) -> None:
     if new > old:
         edit_jobs(f"{siblings} && CrabwrapFixed =!= true && {name} < {new}", {name: str(new)})
     else:
-        # Only a job that says how little it may have. See `Additions._requests`.
+        # Only a job that says how little it may have. See `Raises._least`.
         least = f"CrabwrapLeast{name}"
         lowered = f"max({{{new}, {least}}})"
         had_it = f"{name} >= {old} && {name} <= {old} + 1 && {least} > 0"

@@ -20,7 +20,7 @@ ALWAYS = """
 """
 DEFERRING = f"{ALWAYS} attempt.prepare"
 STARTING = f"""
-    {DEFERRING} attempt.submit_text condor.additions condor.dagfile condor.requests
+    {DEFERRING} attempt.submit_text condor.additions condor.dagfile condor.raises condor.requests
     condor.submit store.checked store.notice attempt.kinds core.kinds core.placement
 """
 SUCCEEDING = f"""
