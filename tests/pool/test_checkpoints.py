@@ -73,7 +73,7 @@ def test_a_job_three_times_its_allowed_duration_finishes_across_hosts(project):
     assert project.node("A")["retries"] == 0
 
 
-@pytest.mark.parametrize("place", ["carried", "shared"])
+@pytest.mark.parametrize("place", ["carried", pytest.param("shared", marks=pytest.mark.thorough)])
 def test_a_bad_checkpoint_leads_to_the_one_before(project, place):
     faults = {
         "killed": """write 2; truncate -s 200G "$CRABWRAP_CHECKPOINTS/2/big"

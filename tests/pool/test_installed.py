@@ -10,7 +10,8 @@ ROOT = Path(__file__).parents[2]
 
 
 @pytest.mark.pool
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.minutes
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.thorough)])
 def test_it_runs_the_demo(project, source):
     # The second has a space in its path, which no `#!` line can take.
     copy, venv = project.path / "copy", project.path / ("env" if source == "wheel" else "my env")

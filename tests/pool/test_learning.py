@@ -93,7 +93,7 @@ def test_siblings_start_with_the_memory_that_others_needed(project):
     assert "which their siblings needed" in screen
 
 
-@pytest.mark.parametrize("ending", ["trial", "resubmit"])
+@pytest.mark.parametrize("ending", ["trial", pytest.param("resubmit", marks=pytest.mark.thorough)])
 def test_the_breaker_pauses_and_every_node_finishes_after_the_outage(project, ending):
     project.job("a", DOWN, EVERYWHERE)
     nodes(project, 24)

@@ -79,7 +79,11 @@ def test_a_broken_program_holds_up_no_other_and_the_dag_ends(project):
     assert_no_host_was_barred(project)
 
 
-@pytest.mark.parametrize("before", [0, 4], ids=["from the start", "after some successes"])
+@pytest.mark.parametrize(
+    "before",
+    [pytest.param(0, marks=pytest.mark.thorough), 4],
+    ids=["from the start", "after some successes"],
+)
 def test_every_node_outlives_a_short_outage_on_its_one_host(project, before):
     """Plain finishes all, as a retry queues behind the other nodes. This has 30 nodes, for 60.
 
