@@ -163,7 +163,7 @@ def steps(dag: Dag, turn: int) -> Iterator[Step]:
     folder, reader, pusher = rare
     dag.fill_journal(1)
     yield FOLDS, dag.ending(folder, 0), 0
-    yield READS_PEERS, dag.ending(reader, 1, "connection reset by peer"), 1
+    yield READS_PEERS, dag.ending(reader, 1, "the database is down"), 1
     for answer in dag.state.glob("pool-*.json"):
         answer.unlink()
     yield ASKS, dag.argv("pre", reader), 0

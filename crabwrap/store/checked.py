@@ -42,7 +42,7 @@ class Codec:
     def encode(self, record: Record) -> object:
         """For `json.dumps`, as its `default`."""
         if type(record) in self._lists:
-            return [*map(vars(record).get, record.FIELDS)]
+            return [getattr(record, name) for name in record.FIELDS]
         return record.to_json()
 
     def decode(self, cls: type[R], stored: Any) -> R:

@@ -3,7 +3,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crabwrap.core.learn.knowledge import Place, touch
+from crabwrap.core.learn.knowledge import Place, Result, touch
 from crabwrap.store.learned import CODEC
 from crabwrap.store.rows import Rows, lines_of
 
@@ -69,3 +69,8 @@ def test_a_long_table_finds_its_rows_too():
     model = {f"wn{n}": Place(runs=n) for n in range(1000)}
     rows = rows_in(lines_of(model, CODEC))
     assert (rows["wn1"].runs, rows["wn999"].runs, rows.get("wn"), len(rows)) == (1, 999, None, 1000)
+
+
+def test_a_record_that_is_stored_as_a_list_keeps_its_defaults():
+    result = Result(failed=True, host="a", site=None, began=1, wall_s=2, is_repeat=False)
+    assert CODEC.decode(Result, CODEC.encode(result)) == result
