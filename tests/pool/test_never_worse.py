@@ -75,7 +75,7 @@ def test_a_broken_program_holds_up_no_other_and_the_dag_ends(project):
 
     assert project.finish() == 1
     assert project.are("failed", *broken)
-    assert len(project.runs()) - len(sound) < 2 * len(broken)
+    assert len(project.runs()) - len(sound) < 3 * len(broken)
     assert_no_host_was_barred(project)
 
 

@@ -78,7 +78,6 @@ def test_a_sites_own_subcode_does_not_hide_a_disk_hold(project, own_pool):
     )
 
 
-@pytest.mark.main_job
 def test_on_exit_hold_keeps_the_code_and_the_signal(project):
     hold = "on_exit_hold = ExitBySignal || ExitCode != 0\n"
     claim = 'on_exit_hold_reason = "Out of memory, maybe"'
@@ -109,7 +108,6 @@ def test_a_raise_passes_the_slot_and_keeps_what_the_job_had_reached(project):
     assert first["reruns"][0]["short_of"] == "memory" and "reruns" not in second
 
 
-@pytest.mark.main_job
 def test_a_flavour_is_raised_and_a_job_with_none_gets_one(project):
     site = f'periodic_remove = {RUNNING} && JobFlavour =!= "microcentury"\n'
     site += f'+PeriodicRemoveReason = "{CERN}"\n'
@@ -122,7 +120,6 @@ def test_a_flavour_is_raised_and_a_job_with_none_gets_one(project):
     assert [ran.ad.get("JobFlavour") for ran in project.runs("bare")] == [None, "microcentury"]
 
 
-@pytest.mark.main_job
 def test_a_job_that_checkpoints_itself_gets_more_in_the_queue(project):
     body = """
         [ -e state ] || { echo begun >state; exit 77; }
@@ -151,7 +148,6 @@ def test_a_job_that_checkpoints_itself_gets_more_in_the_queue(project):
     assert (ad("PeriodicRelease"), project.node("never")["state"]) == ("false", "held")
 
 
-@pytest.mark.main_job
 def test_a_failure_that_left_no_log_gets_one_on_its_retry(project):
     body = '[ "$MEMORY" -gt 128 ] || { echo MemoryError >&2; exit 1; }; touch out.dat'
     ezdag = f"{TRANSFER}when_to_transfer_output = ON_SUCCESS\nsuccess_exit_code = 0\n"

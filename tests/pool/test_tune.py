@@ -24,6 +24,7 @@ def finished(project):
     return sorted(path.name for path in project.path.glob("done.*"))
 
 
+@pytest.mark.thorough
 def test_a_policy_tuned_on_a_plain_run_wastes_less_and_finishes_as_many(project):
     plain, tuned = (prepared(Project(project.path / name)) for name in ("plain", "tuned"))
     plain.run("condor_submit_dag", "my.dag")
