@@ -53,6 +53,7 @@ def test_a_job_that_outgrows_its_memory_returns_its_log_and_resumes(project):
     assert not (project.path / "my.dag.crabwrap/work/A/checkpoints").exists()
 
 
+@pytest.mark.thorough
 def test_a_job_three_times_its_allowed_duration_finishes_across_hosts(project):
     body = """
         echo "requirements = TARGET.Machine != \\"$HOST\\"" >"$RECORD/../elsewhere.inc"

@@ -90,6 +90,7 @@ def test_a_request_that_a_rule_or_the_queue_raised(project):
     assert "MB of disk" in done.stderr
 
 
+@pytest.mark.thorough
 def test_places_that_a_person_or_a_bar_took_away(project, monkeypatch):
     project.job("a", submit='request_memory = 20GB\nrequirements = GLIDEIN_Site != "SiteC"')
     project.dag("JOB A a.sub")
