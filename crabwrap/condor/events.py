@@ -178,7 +178,7 @@ def jobs_of(events: Sequence[Event]) -> list[Job]:
     for event in events:
         key = event.cluster, event.proc
         job = jobs.get(key) or Job(cluster=event.cluster, proc=event.proc)
-        if event.kind in (TERMINATED, ABORTED):
+        if event.kind in (TERMINATED, ABORTED) and not job.is_over:
             jobs.pop(key, None)
         if event.proc >= 0:
             jobs[key] = job

@@ -83,7 +83,12 @@ class Job(Record):
         return max(self.stopped - self.started, 0)
 
     def take(self, event: Event) -> None:
-        if event.kind in _TAKERS:
+        """A job's first end stands, as it does for DAGMan.
+
+        A busy schedd keeps an ended job for a moment. If DAGMan removes its cluster or its DAG just
+        then, the log says that the job was aborted too.
+        """
+        if event.kind in _TAKERS and (not self.is_over or event.kind == POST_ENDED):
             _TAKERS[event.kind](self, event)
 
     def _submit(self, event: Event) -> None:

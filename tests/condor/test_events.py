@@ -47,6 +47,24 @@ def test_it_reads_what_htcondor_reads(tmp_path):
     assert outcome_of("B", b, load_policy()).memory_used_mb == 300
 
 
+def test_a_job_that_is_removed_just_after_its_end_has_ended(tmp_path):
+    late = event(
+        9, 7, "Job was aborted.", "\tNode Error: DAG node A (7.0.0) got ULOG_JOB_TERMINATED"
+    )
+    judged = event(16, 7, "POST Script terminated.", "\t(1) Normal termination (return value 1)")
+    for code in (0, 84):
+        (tmp_path / "log").write_text(
+            submitted(7, "A") + started(7) + exited(7, code) + late + judged
+        )
+        (job,) = events.find_cluster(str(tmp_path / "log"), 7)
+        assert (job.status, job.exit_code, job.remove_reason, job.judged) == (
+            "ended",
+            code,
+            None,
+            1,
+        )
+
+
 def test_a_job_is_found_across_blocks_wherever_they_are_cut(tmp_path):
     others = "".join(submitted(n, "x") + started(n) + exited(n, 0) for n in range(100, 400))
     for padding in range(0, 1200, 37):
