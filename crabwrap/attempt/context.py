@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 
+from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.record import Record
 from crabwrap.store.folder import key_of
 from crabwrap.store.plan import Spec, read_spec
@@ -61,6 +62,13 @@ class Context(Record):
         text = spec.inline or read_source(os.path.join(self.directory, spec.submit or ""))
         before, after = variables(spec.variables)
         return Description(text, {"JOB": self.dag_node, **before}, after, self.directory)
+
+    def describe_if_readable(self) -> Description | None:
+        """For those who can do without. PRE itself fails a node whose submit file is unreadable."""
+        try:
+            return self.describe()
+        except CrabwrapError:
+            return None
 
     def as_of(self, pending: Pending) -> Context:
         """For settling an attempt that another hook began."""

@@ -11,7 +11,6 @@ from crabwrap.attempt.jobs import REMOVED
 from crabwrap.condor.job import Job
 from crabwrap.condor.outcomes import outcome_of
 from crabwrap.core.causes import OUTPUT_HOLD, cause_of, speaks_for_node
-from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.evidence import Evidence
 from crabwrap.core.outcome import Outcome
 
@@ -129,10 +128,7 @@ def _path(context: Context, job: Job, name: str) -> str | None:
 
 def _fixed_heap(context: Context) -> str | None:
     """Java's -Xmx, where the submit file gives it a size that does not follow the request."""
-    try:
-        description = context.describe()
-    except CrabwrapError:
-        return None
+    description = context.describe_if_readable()
     if not description or re.search(r"(?i)-Xmx\S*memory", description.head):
         return None
     keys = ("arguments", "args", "java_vm_args", "environment", "shell")

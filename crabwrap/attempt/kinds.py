@@ -11,7 +11,6 @@ import re
 
 from crabwrap.condor.requests import DISK, MEMORY, runtime_requests
 from crabwrap.condor.submit import Description
-from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.kinds import Kind, name_of, outline, transformation
 from crabwrap.core.text import digest
 
@@ -54,10 +53,7 @@ def kind_of(context: Context, description: Description) -> Kind:
 
 def is_another_kind(context: Context, work: str) -> bool:
     """Whether the node's submit description has been edited since it was of this kind."""
-    try:
-        description = context.describe()
-    except CrabwrapError:
-        return False
+    description = context.describe_if_readable()
     if not (description and re.fullmatch("[0-9a-f]{8}", work)) or description.obstacle:
         return False  # a program has named its kind, or it has none
     return work not in (kind_of(context, description).work, released_work(context, description))

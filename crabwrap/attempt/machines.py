@@ -49,10 +49,7 @@ def matches_of(
 
 
 def own_constraint(context: Context, cpus: int | None = None) -> str | None:
-    try:
-        description = context.describe()
-    except CrabwrapError:
-        return None
+    description = context.describe_if_readable()
     return constraint_of(description, cpus) if description else None
 
 

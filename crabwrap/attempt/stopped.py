@@ -80,17 +80,14 @@ def _unmask(context: Context, outcome: Outcome) -> None:
 
 def _first_unreadable(context: Context) -> tuple[str, int] | None:
     """Its path, and the error's number. URLs, and names that differ from job to job, are passed."""
-    try:
-        description = context.describe()
-    except CrabwrapError:
-        return None
+    description = context.describe_if_readable()
     if not description:
         return None
     folder = description.value("initialdir", "initial_dir", "iwd") or ""
     listed = description.value("transfer_input_files", "TransferInputFiles") or ""
     names = [*listed.strip('"').split(","), description.value("input", "stdin") or ""]
     paths = [os.path.join(folder, name.strip()) for name in names if name.strip()]
-    if not (description.value("transfer_executable") or "").lower().startswith("f"):
+    if description.is_on("transfer_executable") is not False:
         paths.append(description.value("executable") or "")
     for name in paths:
         path = os.path.normpath(os.path.join(context.directory, name))

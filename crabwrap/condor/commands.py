@@ -69,7 +69,10 @@ def patiently(call: Callable[[], str]) -> str:
 
 
 def query(program: str, constraint: str, *flags: str, patient: bool = True) -> list[dict[str, Any]]:
-    """Ads from condor_q, condor_history or condor_status. A hook is not patient: none sleeps."""
+    """Ads from condor_q, condor_history or condor_status.
+
+    A hook is not `patient`: it asks once.
+    """
     argv = [program, "-json", "-constraint", constraint, *flags]
     text = patiently(lambda: run_once(argv)) if patient else run_once(argv, timeout=20)
     try:

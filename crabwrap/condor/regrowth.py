@@ -10,7 +10,7 @@ from __future__ import annotations
 from crabwrap.condor.additions import HELD_ON_EXIT
 from crabwrap.condor.requests import DISK, MEMORY
 from crabwrap.core.causes import CGROUP_HOLD
-from crabwrap.core.holds import POLICY_HOLDS, QUOTES_EXPRESSION, SPEAKER, WATCHED_BY
+from crabwrap.core.holds import NO_SHORTAGE, POLICY_HOLDS, QUOTES_EXPRESSION, SPEAKER, WATCHED_BY
 from crabwrap.core.outcome import Outcome
 from crabwrap.core.record import Record
 from crabwrap.core.units import round_up
@@ -94,9 +94,10 @@ class Regrowth(Record):
         listed = f"{prefix}HoldReasonSubCode =?= {_SUBCODES[resource]}"
         if resource == "memory":
             listed = f"({listed} || {code} == {CGROUP_HOLD} && {prefix}HoldReasonSubCode =?= 0)"
+        words = f'replaceAll("{NO_SHORTAGE}", {reason}, "", "i")'
         by_words = (
-            f'regexp("{_WORDS[resource]}", {reason}, "i")'
-            f' || {listed} && !regexp("{any_named}", {reason}, "i")'
+            f'regexp("{_WORDS[resource]}", {words}, "i")'
+            f' || {listed} && !regexp("{any_named}", {words}, "i")'
         )
         is_all = f'!regexp("[|][|]", {reason})'  # that could have set it off
         by_figures = (

@@ -100,14 +100,8 @@ def _refused(outcome: Outcome, resource: Cause) -> float:
         return float("inf")
 
 
-def ladder_of(policy: Policy, outcome: Outcome) -> Ladder | None:
-    """The one on which the job asked for its time. If it asked for none, the site's words tell."""
-    if outcome.ladder or outcome.runtime_s:
-        return policy.ladder_named(outcome.ladder)
-    return _ladder_in_words(policy, outcome)
-
-
-def _ladder_in_words(policy: Policy, outcome: Outcome) -> Ladder | None:
+def ladder_in_words(policy: Policy, outcome: Outcome) -> Ladder | None:
+    """That of the site whose words these are."""
     said = outcome.hold_reason or outcome.remove_reason or ""
     return next((it for it in policy.all_ladders if it.reason and re.search(it.reason, said)), None)
 
@@ -118,7 +112,7 @@ def _more_time(policy: Policy, outcome: Outcome, decision: Decision, factor: flo
     # Stopped far from the end of its request, it met another limit, which no raise would move.
     is_other = _CHEAP_S <= ran < 0.75 * asked and outcome.hold_code != _WHOLE_JOB_HOLD
     is_other = is_other or bool(asked and ran > 2 * asked + _CHEAP_S)
-    if not (asked or ladder) or (is_short and is_other and not _ladder_in_words(policy, outcome)):
+    if not (asked or ladder) or (is_short and is_other and not ladder_in_words(policy, outcome)):
         is_dear = ran >= _DEAR_S and not outcome.own_retries
         return Growth(words=_whose_limit(outcome), is_final=is_dear)
     if ladder and ladder.steps:

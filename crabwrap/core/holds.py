@@ -36,7 +36,9 @@ _TRANSFERS = (12, 13)
 _NOT_THE_HOSTS = (1, 4, 5, 7, 8, 14, 22, 23, 27, 32, 33, 48, 49)
 _AT_THE_ACCESS_POINT = r"failure at (the )?access point|SHADOW at \S+ failed to (send|write)"
 # These name a resource, and are no shortage of what the job asked for.
-_NO_SHORTAGE = r"(gpu|cuda|device) memory|request(ed|s) too much \w+|request_?\w+ exceeds|\w+ quota"
+NO_SHORTAGE = (
+    "(gpu|cuda|device) memory|request(ed|s) too much [a-z]+|request[a-z_]+ exceeds|[a-z]+ quota"
+)
 
 
 def cause_of_hold(outcome: Outcome) -> Cause:
@@ -84,7 +86,7 @@ def shortage_in(outcome: Outcome, reason: str, listed: Cause | None = None) -> C
             return watched[0]  # nothing else can have set it off
         shares = {r: share / _threshold(reason, r) for r, share in shares.items()}
         return _likeliest([r for r in watched if shares.get(r, 1) >= NEAR], shares, listed)
-    text = re.sub(_NO_SHORTAGE, "", reason.lower())
+    text = re.sub(NO_SHORTAGE, "", reason.lower())
     named = [c for c, traits in CAUSES.items() if traits.words and re.search(traits.words, text)]
     over = [resource for resource, share in shares.items() if share >= 1]
     if not named:

@@ -68,7 +68,7 @@ def submit_lines(job: RunnerJob) -> list[str]:
             )
     work.begin()
     payload = _executable(description)
-    is_sent = not (description.value("transfer_executable") or "").lower().startswith("f")
+    is_sent = description.is_on("transfer_executable") is not False
     if is_sent:  # HTCondor looks for it where the job is submitted, and not in its initialdir
         payload = os.path.join(os.path.abspath(job.directory), payload)
     lines = [
