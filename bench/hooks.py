@@ -20,10 +20,8 @@ from bench._common import ROOT, inside_a_pool, measure, table
 from bench.scale import finish_nodes
 from crabwrap.attempt.learning import changing
 from crabwrap.core.learn.knowledge import MOST_PLACES
-from crabwrap.core.learn.observation import Observation
 from crabwrap.loading.cache import policy_in_force
 from crabwrap.store.folder import Folder
-from crabwrap.store.journal import MOST_BYTES, add_success
 from tests.offline import NOTE, Offline, event, exited, started, submitted
 
 POLICY = """version = 1
@@ -41,15 +39,14 @@ MAY_BE_LARGER = (
     "POST after a failure",
     "POST, a failure that waits",
     "POST, a distant failure",
-)
-# These do work for the whole DAG, or run a condor_* program. They are shown, and have no target.
-FOLDS, READS_PEERS, ASKS, PUSHES = RARER = (
-    "POST that folds in the journal",
     "POST that reads its peers",
+)
+# These wait for condor_* programs, each of which costs more than a start. They have no target.
+ASKS, PUSHES = RARER = (
     "PRE that asks the collector",
     "POST that ends a quarantine, and pushes",
 )
-NODES_A_TURN = 7
+NODES_A_TURN = 6
 RUNNING = 200  # jobs whose start is near the end of the log
 WARM_UP = 3  # turns, which fill the caches and give the peak
 Step = tuple[str, list[str], int]
@@ -99,9 +96,11 @@ class Dag(Offline):
 
     def keep_busy(self, running: int) -> None:
         """Ends the log as a real one ends: some jobs run, and POST has had the rest."""
-        for n in range(4 * running):
-            job = self.cluster = self.cluster + 1
-            self.append(submitted(job, f"busy{n}", "0", self.works[0]) + started(job, self.host()))
+        jobs = range(self.cluster + 1, self.cluster + 4 * running + 1)
+        self.cluster += len(jobs)
+        self.append("".join(submitted(job, f"busy{job}", "0", self.works[0]) for job in jobs))
+        for n, job in enumerate(jobs):
+            self.append(started(job, self.host()))
             if n % 4:
                 ended = "\t(1) Normal termination (return value 0)"
                 self.append(exited(job, 0) + event(16, job, "POST Script terminated.", ended))
@@ -109,30 +108,9 @@ class Dag(Offline):
     def host(self) -> str:
         return self.luck.choice(self.hosts)
 
-    def fill_journal(self, share: float) -> None:
-        """With other nodes' successes, of any kind and on any host."""
-        path = Path(self.folder.journal_file)
-        while not path.exists() or path.stat().st_size < share * MOST_BYTES:
-            seen = Observation(
-                node="another",
-                time=int(time.time()),
-                wall_s=600,
-                host=self.host(),
-                site=_full.site_name(self.luck.randrange(MOST_PLACES)),
-                work=self.luck.choice(self.works),
-                name="a",
-                requests={"memory": 256, "disk": 10},
-                uses={"memory": 200, "disk": 0.03},
-                earlier=[],
-                reruns=[],
-            )
-            add_success(self.folder, seen)
-
     def ending(self, node: str, code: int, error: str = "a line of the log") -> list[str]:
-        """POST's arguments. A failure finds the journal half full, as it does on average."""
+        """POST's arguments."""
         (self.path / "a.err").write_text(f"{error}\n" * 1000)
-        if code:
-            self.fill_journal(0.5)
         if node in self.distant:
             self.append(exited(self.distant[node], code))
         job = self.distant.get(node) or self.run_job(code, node, self.host())
@@ -160,10 +138,8 @@ def steps(dag: Dag, turn: int) -> Iterator[Step]:
     yield "POST, a distant failure", dag.ending(bad, 1), 1
 
     assert not any(map(dag.pre, rare))
-    folder, reader, pusher = rare
-    dag.fill_journal(1)
-    yield FOLDS, dag.ending(folder, 0), 0
-    yield READS_PEERS, dag.ending(reader, 1, "the database is down"), 1
+    reader, pusher = rare
+    yield "POST that reads its peers", dag.ending(reader, 1, "the database is down"), 1
     for answer in dag.state.glob("pool-*.json"):
         answer.unlink()
     yield ASKS, dag.argv("pre", reader), 0

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from bench import replay
 from bench._common import inside_a_pool, measure, table
-from tests.offline import Offline
+from tests.offline import Offline, event
 
 
 def dag_text(nodes: int) -> str:
@@ -24,7 +24,8 @@ def finish_nodes(dag: Offline, names: Sequence[str], codes: Sequence[int] = (0,)
     """The real hooks run the first node. The others get copies of its files and events."""
     first, start = names[0], dag.log.stat().st_size
     for code in codes:
-        dag.attempt(code, first)
+        answer = f"\t(1) Normal termination (return value {dag.attempt(code, first)})"
+        dag.append(event(16, dag.cluster, "POST Script terminated.", answer))
     state, submit = (dag.state / f"nodes/{first}.json").read_text(), dag.submit_text(first)
     events = dag.log.read_text()[start:]
     clusters = range(dag.cluster - len(codes) + 1, dag.cluster + 1)

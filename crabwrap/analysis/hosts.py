@@ -28,7 +28,7 @@ class Health:
 def knowledge_of(paths: Paths) -> Knowledge:
     """As it stands now. This writes nothing."""
     policy, _ = policy_in_force(paths.folder, keep=False)
-    known = load_knowledge(paths.folder, policy, mend=False)
+    known = load_knowledge(paths.folder, policy)
     door.tidy(known, policy, time.time())
     return known
 

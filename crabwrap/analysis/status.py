@@ -44,7 +44,7 @@ def status_of(paths: Paths, ask: bool = True, above: Sequence[str] = ()) -> Stat
         raise CrabwrapError(f"{paths.source} has no crabwrap state. Start it with: crabwrap submit")
     dagman, run = dagman_of(paths, ask), load_run(folder, mend=False)
     policy, mistake = policy_in_force(folder, keep=False)
-    graph, knowledge = _graph(paths), load_knowledge(folder, policy, mend=False)
+    graph, knowledge = _graph(paths), load_knowledge(folder, policy)
     door.tidy(knowledge, policy, time.time())
     nodes = {name: NodeStatus(name) for name in graph.names}
     status = Status(

@@ -6,12 +6,15 @@ The lock "learned" is shared by all hooks, so nothing asks the schedd or the col
 from __future__ import annotations
 
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
+from crabwrap.attempt.pushing import push
 from crabwrap.core.errors import CrabwrapError
+from crabwrap.core.learn import door
 from crabwrap.core.learn.observation import Surroundings, observe, wants_matches
-from crabwrap.store.checked import DamagedError
-from crabwrap.store.journal import add_success
+from crabwrap.core.text import digest
+from crabwrap.store.files import stamp
+from crabwrap.store.learned import Stored
 from crabwrap.store.node import save_node
 from crabwrap.store.notice import EVERY_KIND, Notice, read_notice, write_notice
 
@@ -41,22 +44,15 @@ def changing(
 
     An error leaves it unsaved. A command gives `warn`, to hear if the queue could not be told.
     """
-    from crabwrap.attempt.pushing import push
-    from crabwrap.core.learn import door
-    from crabwrap.store import learned
-
     with folder.lock("learned"):
-        try:
-            known, slipped = learned.load_knowledge(folder, policy, is_whole=bool(warn)), 0.0
-            if ran and ran.host and ran.time:
-                began = ran.time - (ran.wall_s or 0)
-                if door.is_closed(known, policy, ran.work or "", ran.host, ran.site, began, True):
-                    slipped = began
-            yield known
-            learned.save_knowledge(folder, known)
-        except DamagedError:
-            folder.set_aside(folder.learned_file)
-            raise
+        stored, slipped = Stored(folder, policy), 0.0
+        known = stored.knowledge
+        if ran and ran.host and ran.time:
+            began = ran.time - (ran.wall_s or 0)
+            if door.is_closed(known, policy, ran.work or "", ran.host, ran.site, began, True):
+                slipped = began
+        yield known
+        stored.save()
         _publish(folder, policy, known)
     error = push(folder, policy, slipped, insist=bool(warn))
     if error and warn:
@@ -64,9 +60,13 @@ def changing(
 
 
 def _publish(folder: Folder, policy: Policy, known: Knowledge) -> None:
-    """For PRE, and for the jobs that are still to be submitted."""
+    """For PRE, and for the jobs that are still to be submitted. Most hooks have no news."""
+    files = (folder.learned_file, folder.quarantines_file, folder.bans_file)
+    source, pool = digest(repr([stamp(path) for path in files])), door.pool_seen(known)
+    old = read_notice(folder)  # which also takes over the file of release 1.0
+    if (old.source, old.policy, old.pool) == (source, policy.hash, pool):
+        return
     from crabwrap.condor.barring import macros_of
-    from crabwrap.core.learn import door
 
     by_kind: dict[str, list[str]] = {}
     for name, bar in (each for bars in known.barred.values() for each in bars.items()):
@@ -76,16 +76,15 @@ def _publish(folder: Folder, policy: Policy, known: Knowledge) -> None:
         by_kind.setdefault(work, []).extend([*pause.hosts, *pause.sites])
     notice = Notice(
         policy=policy.hash,
+        source=source,
         held_for=known.held_for,
         waits=door.waits(known),
-        paused=[*known.pauses, *known.given_up],
         barred_names={work: "\n".join(names) for work, names in by_kind.items()},
-        pool=door.pool_seen(known),
+        pool=pool,
         released=[
             w for w, sizes in known.sizes.items() if not all(s.asked for s in sizes.values())
         ],
     )
-    read_notice(folder)  # which takes over the file of release 1.0
     write_notice(folder, notice, macros_of(known, policy))
 
 
@@ -101,21 +100,13 @@ def _carefully(folder: Folder) -> Iterator[None]:
 def store_success(context: Context, node: Node, outcome: Outcome, run: int) -> Node:
     folder, policy, now = context.folder, context.policy, time.time()
     settled = save_node(folder, node.decided(policy, outcome, now, run))
-    with _carefully(folder):
-        seen = observe(policy, node.entries, outcome, now)
-        with folder.lock("learned"):
-            is_due = add_success(folder, seen)
-        notice = read_notice(folder)
-        # Others may be waiting to hear that a retry has helped, or that an outage is over.
-        is_awaited = seen.earlier and (notice.waits or seen.has_run_short)
-        if is_due or is_awaited or seen.reruns or seen.work in notice.paused:
-            refresh(folder, policy)
+    with _carefully(folder), changing(folder, policy) as known:
+        door.tidy(known, policy, now)
+        door.succeeded(known, policy, observe(policy, node.entries, outcome, now))
     return settled
 
 
 def store_failure(context: Context, node: Node, outcome: Outcome, run: int) -> Node:
-    from crabwrap.core.learn import door
-
     folder, policy, settled = context.folder, context.policy, None
     with _carefully(folder):
         around = Surroundings()
@@ -124,31 +115,24 @@ def store_failure(context: Context, node: Node, outcome: Outcome, run: int) -> N
 
             around.matches = matches_of(context, outcome.host, cpus=node.history.cpus)
             around.has_asked = bool(context.run.cluster)
-        for _ in range(2):  # a damaged row is found late, and its file is then set aside
-            with suppress(DamagedError), changing(folder, policy, ran=outcome) as known:
-                if door.wants_peers(known, policy, node, outcome):
-                    from crabwrap.attempt.surroundings import peers_of
+        with changing(folder, policy, ran=outcome) as known:
+            if door.wants_peers(known, policy, node, outcome):
+                from crabwrap.attempt.surroundings import peers_of
 
-                    around.peers, around.since = peers_of(context, outcome.job_id)
-                # The node is stored first: a kill may then lose a lesson, but never doubles one.
-                decided = door.settle(known, policy, node, outcome, time.time(), run, around)
-                settled = save_node(folder, decided)
-            if settled:
-                break
+                around.peers, around.since = peers_of(context, outcome.job_id)
+            # The node is stored first: a kill may then lose a lesson, but never doubles one.
+            decided = door.settle(known, policy, node, outcome, time.time(), run, around)
+            settled = save_node(folder, decided)
     return settled or save_node(folder, node.decided(policy, outcome, time.time(), run))
 
 
 def refresh(folder: Folder, policy: Policy) -> None:
-    """Take in the journal, end what has run its time, and write a lost notice again."""
-    from crabwrap.core.learn import door
-
+    """End what has run its time, and write a lost notice again."""
     with _carefully(folder), changing(folder, policy) as known:
         door.tidy(known, policy, time.time())
 
 
 def note_resubmit(folder: Folder, policy: Policy) -> None:
-    from crabwrap.core.learn import door
-
     with _carefully(folder), changing(folder, policy) as known:
         door.resubmitted(known, time.time())
 
@@ -157,7 +141,6 @@ def turn_of(context: Context, node: Node, until: float) -> Turn:
     """What a node may do, now that the wait `until` which the notice held it is over."""
     from crabwrap.attempt.kinds import is_another_kind
     from crabwrap.attempt.surroundings import peers_of
-    from crabwrap.core.learn import door
 
     folder, policy, now = context.folder, context.policy, time.time()
     work, is_for_all = node.wait_keys[0], False

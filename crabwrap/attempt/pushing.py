@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import time
 
-from crabwrap.condor.barring import TOLD, macros_of
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.learn.knowledge import Knowledge
 from crabwrap.store.notice import read_macros
@@ -45,6 +44,8 @@ def _last(folder: Folder, policy: Policy) -> Pushed:
     """Release 1.0 kept no such record, so its jobs may have been told anything."""
     if pushed := load_pushed(folder):
         return pushed
+    from crabwrap.condor.barring import macros_of
+
     is_upgraded = os.path.islink(folder.old_learned_include)
     return Pushed(macros={} if is_upgraded else macros_of(Knowledge.blank(), policy))
 
@@ -59,6 +60,7 @@ def _is_due(folder: Folder, policy: Policy, slipped: float) -> bool:
 
 def _push(folder: Folder, policy: Policy, check_all: bool) -> str | None:
     from crabwrap.condor import broadcast
+    from crabwrap.condor.barring import TOLD
 
     last, new = _last(folder, policy), read_macros(folder)
     try:

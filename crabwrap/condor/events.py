@@ -10,6 +10,7 @@ import re
 import time
 
 from crabwrap.condor.job import ABORTED, SUBMIT, TERMINATED, Job, number_in
+from crabwrap.condor.notes import work_in
 from crabwrap.core.record import Record
 
 TYPE_CHECKING = False
@@ -21,7 +22,7 @@ _END = b"\n...\n"
 _JSON_END = b"\n}\n"
 _NODE = "DAG Node: "
 _NODE_IN_AD = 'DAGNodeName = "'  # as a schedd from 25.11 writes it, in a ClassAd on one line
-_BLOCK = 64 * 1024
+_BLOCK = 64 * 1024  # larger ones are slower, since each needs fresh pages of memory
 _LONGEST_EVENT = 1024**2
 _LATELY = 768 * 1024  # of the log, which is about 600 jobs
 _MOST_PARSED = 1000
@@ -43,8 +44,9 @@ class Event(Record):
         words = self.stamp.partition(".")[0].translate(_SEPARATORS).split()
         try:
             *year, month, day, hour, minute, second = map(int, words)
-            now = time.localtime()
-            year = year or [now.tm_year - (month > now.tm_mon)]
+            if not year:
+                now = time.localtime()
+                year = [now.tm_year - (month > now.tm_mon)]
             moment = (year[0], month, day, hour, minute, second, 0, 0, -1)
             if zone:
                 from calendar import timegm
@@ -133,12 +135,12 @@ def _blocks_backward(path: str, floor: int, end: bytes) -> Iterator[bytes]:
     with open(path, "rb") as file:
         position = os.fstat(file.fileno()).st_size
         bottom = max(floor - _BLOCK, 0) if floor <= position else 0
-        carried, size = b"", _BLOCK
+        carried = b""
         while position > bottom:
-            start = max(position - size, bottom)
+            start = max(position - _BLOCK, bottom)
             file.seek(start)
             data = file.read(position - start) + carried
-            position, size = start, min(size * 2, 8 * _BLOCK)
+            position = start
             first, last = data.find(end), data.rfind(end)
             if first < 0:
                 carried = data[:_LONGEST_EVENT]
@@ -242,30 +244,57 @@ def _node_of(data: bytes) -> str:
 def unjudged_jobs(path: str) -> tuple[list[Job], float]:
     """The jobs that have started lately and had no POST, and how far back "lately" goes.
 
-    That is 0 if it is the whole log. Only those jobs' events are parsed.
+    That is 0 if it is the whole log. Only those jobs' events are parsed, and of their notes only
+    `work` is read.
     """
     kept: list[bytes] = []
     judged: set[bytes] = set()
-    unborn: set[bytes] = set()  # the clusters whose submit event, with its notes, is still to come
+    unborn: set[bytes] = set()  # the started clusters whose submit event is still to come
+    works: dict[int, str | None] = {}
     since, size = 0.0, 0
     for block in blocks_backward(path):
-        if since and (not unborn or size > _MOST_SEARCHED):
-            break
-        if not since and (size > _LATELY or len(kept) > _MOST_PARSED):
+        if not since and (size > _LATELY or len(kept) + len(works) > _MOST_PARSED):
             newest = parse_event(block.rpartition(_END)[2])
             since = (newest and newest.time) or 1
-        for data in reversed(block.split(_END)):
-            kind, cluster = data[:3], data[5 : data.find(b".")]
-            if kind == b"000":
-                kept += [data] * (cluster in unborn)
-                unborn.discard(cluster)
-            elif kind == b"016":
-                judged.add(cluster)
-            elif not (since or cluster in judged or kind == b"006"):
-                kept.append(data)
-                unborn.add(cluster)
+        block = b"\n" + block
+        if not since:
+            judged.update(cluster for cluster, _ in _heads(block, b"016"))
+            found = _events_but(block, judged)
+            kept += reversed([data for _, data in found])
+            unborn.update(cluster for cluster, data in found if data.startswith(b"\n001"))
+        for cluster, start in _heads(block, b"000"):
+            if cluster in unborn:
+                unborn.remove(cluster)
+                works[int(cluster)] = work_in(_event_at(block, start))
         size += len(block)
-    return jobs_of([event for data in reversed(kept) if (event := parse_event(data))]), since
+        if since and (not unborn or size > _MOST_SEARCHED):
+            break
+    jobs = jobs_of([event for data in reversed(kept) if (event := parse_event(data))])
+    for job in jobs:
+        work = works.get(job.cluster)
+        job.notes = {} if work is None else {"work": work}
+    return jobs, since
+
+
+def _events_but(block: bytes, judged: set[bytes]) -> list[tuple[bytes, bytes]]:
+    """Those of other clusters that tell how a job is doing, each after its cluster."""
+    return [
+        (head[1], _event_at(block, head.start()))
+        for head in re.finditer(rb"\n(?!00[06])[0-9]{3} \(([0-9]+)\.", block)
+        if head[1] not in judged
+    ]
+
+
+def _heads(block: bytes, kind: bytes) -> Iterator[tuple[bytes, int]]:
+    """The cluster of each event of one kind, and where the event starts."""
+    opening, start = b"\n%s (" % kind, -1
+    while (start := block.find(opening, start + 1)) >= 0:
+        yield block[start + len(opening) : block.find(b".", start)], start
+
+
+def _event_at(block: bytes, start: int) -> bytes:
+    end = block.find(_END, start)
+    return block[start : end if end >= 0 else len(block)]
 
 
 def raw_events(path: str) -> Iterator[bytes]:

@@ -44,5 +44,11 @@ def read_notes(text: str) -> dict[str, str]:
     return {name: value for name, value in notes.items() if value}
 
 
+def work_in(event: bytes) -> str | None:
+    """That one note, from a whole submit event. None if it has no notes."""
+    _, *rest = event.partition(NOTES_MARK.encode())[2].split(b"~~", 2)
+    return rest[0].decode(errors="replace") if rest else None
+
+
 def _chosen(choices: Sequence[str]) -> str:
     return next(filter(str.strip, choices), "").strip()

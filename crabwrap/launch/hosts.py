@@ -27,7 +27,7 @@ def rebuild_knowledge(folder: Folder) -> None:
     with changing(folder, policy, folder.log) as known:
         for level, bans in known.bans().items():
             fresh.barred[level].update(bans)
-        fresh.folded, fresh.pauses = known.folded, known.pauses
+        fresh.pauses = known.pauses
         known.__dict__ = fresh.__dict__
 
 

@@ -7,13 +7,13 @@ from __future__ import annotations
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable, Sequence
+    from collections.abc import Callable, Sequence
     from typing import Any, Optional, TypeVar
 
     from crabwrap.core.record import Record
 
     R = TypeVar("R", bound=Record)
-    Convert = Callable[[Any], object]
+    Convert = Callable[[list[Any]], list[Any]]  # of many values at once, which is far quicker
     # The JSON types that an annotation allows, each with what converts it, if anything must.
     Readers = dict[type, Optional[Convert]]
 
@@ -36,8 +36,7 @@ class Codec:
 
     def __init__(self, objects: Sequence[type[Record]], lists: Sequence[type[Record]] = ()) -> None:
         self._types, self._lists = {cls.__name__: cls for cls in (*objects, *lists)}, lists
-        self._fields: dict[type, tuple[dict[str, Readers], set[str]]] = {}
-        self._shapes: dict[tuple[object, ...], list[tuple[str, Convert]]] = {}
+        self._known: dict[str, Readers] = dict(_PLAIN)  # by annotation
 
     def encode(self, record: Record) -> object:
         """For `json.dumps`, as its `default`."""
@@ -46,50 +45,60 @@ class Codec:
         return record.to_json()
 
     def decode(self, cls: type[R], stored: Any) -> R:
-        if type(stored) is list and cls in self._lists:
-            stored = dict(zip(cls.FIELDS, stored))
-        if type(stored) is not dict:
+        if type(stored) is not (list if cls in self._lists else dict):
             raise DamagedError
-        # A store has many records of few shapes, so each shape is checked only once.
-        shape = (cls, *stored, *map(type, stored.values()))
-        if shape not in self._shapes:
-            self._shapes[shape] = self._checked(cls, stored)
-        record = cls.restore(stored)
-        for name, convert in self._shapes[shape]:
-            setattr(record, name, convert(stored[name]))
-        return record
+        return self._records(cls, [stored])[0]
 
-    def _checked(self, cls: type[Record], stored: dict[str, Any]) -> list[tuple[str, Convert]]:
-        """The fields whose values are still to be converted, each with what does it."""
-        if cls not in self._fields:
-            readers = {name: self._readers(note) for name, note in cls.FIELDS.items()}
-            self._fields[cls] = readers, {name for name in readers if not hasattr(cls, name)}
-        readers, required = self._fields[cls]
-        types = {name: type(value) for name, value in stored.items() if name in readers}
-        if required - types.keys() or any(its not in readers[name] for name, its in types.items()):
-            raise DamagedError
-        return [(name, convert) for name, its in types.items() if (convert := readers[name][its])]
+    def _records(self, cls: type[R], stored: list[Any]) -> list[R]:
+        if cls in self._lists:
+            stored = [dict(zip(cls.FIELDS, values)) for values in stored]
+        records = list(map(cls.restore, stored))
+        for name, note in cls.FIELDS.items():
+            column = [values[name] for values in stored if name in values]
+            if len(column) < len(stored) and not hasattr(cls, name):
+                raise DamagedError
+            if column and (read := _read(self._readers(note), column)) is not column:
+                for record, value in zip((r for r in records if name in vars(r)), read):
+                    setattr(record, name, value)
+        return records
 
     def _readers(self, note: str) -> Readers:
+        if note not in self._known:
+            self._known[note] = self._new_readers(note)
+        return self._known[note]
+
+    def _new_readers(self, note: str) -> Readers:
         if note.endswith("]"):
             container, _, inside = note[:-1].partition("[")
             item = self._readers(inside.removeprefix("str, "))
             if container in ("dict", "Mapping", "MutableMapping"):
-                return {dict: lambda table: dict(zip(table, _read(item, table.values())))}
-            return {list: lambda values: _read(item, values)}
+                return {dict: lambda tables: _tables(item, tables)}
+            return {list: lambda lists: _lists(item, lists)}
         if " | " in note:
             return {k: v for part in note.split(" | ") for k, v in self._readers(part).items()}
-        if note in _PLAIN:
-            return _PLAIN[note]
         cls = self._types[note]
-        return {list if cls in self._lists else dict: lambda stored: self.decode(cls, stored)}
+        return {list if cls in self._lists else dict: lambda stored: self._records(cls, stored)}
 
 
-def _read(readers: Readers, values: Iterable[object]) -> list[Any]:
-    read = []
-    for value in values:
-        if type(value) not in readers:
-            raise DamagedError
-        convert = readers[type(value)]
-        read.append(convert(value) if convert else value)
-    return read
+def _read(readers: Readers, values: list[Any]) -> list[Any]:
+    """The same list, if nothing in it has to be converted."""
+    types = set(map(type, values))
+    if not types <= readers.keys():
+        raise DamagedError
+    converts = [convert for its in types if (convert := readers[its])]
+    if not converts:
+        return values
+    return converts[0](values) if len(types) == 1 else [_read(readers, [v])[0] for v in values]
+
+
+def _lists(item: Readers, lists: list[list[Any]]) -> list[list[Any]]:
+    items = [value for each in lists for value in each]
+    if (read := _read(item, items)) is items:
+        return list(map(list, lists))
+    rest = iter(read)
+    return [[next(rest) for _ in each] for each in lists]
+
+
+def _tables(item: Readers, tables: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    rest = iter(_read(item, [value for table in tables for value in table.values()]))
+    return [dict(zip(table, rest)) for table in tables]

@@ -45,8 +45,10 @@ class Folder:
         self.policy_file = self.file("policy.json")
         self.run_file = self.file("run.json")
         self.pushed_file = self.file("pushed.json")
-        self.journal_file = self.file("successes.jsonl")
+        self.old_journal_file = self.file("successes.jsonl")
         self.learned_file = self.file("learned.json")
+        self.tables = self.file("learned")
+        self.quarantines_file = self.file("learned/quarantines.json")
         self.bans_file = self.file("bans.json")
         self.learned_include = self.file("learned.macros")  # any NAME.inc could be a node's
         self.old_learned_include = self.file("learned.inc")

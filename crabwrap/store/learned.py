@@ -3,26 +3,27 @@
 What was learned can be learned again, so it is cheaply written. A ban cannot, so bans have a file
 of their own that is synced.
 
-learned.json is one JSON object. Its first line has the `Summary`, and the large tables follow with
-a row on each line: see rows.py. So a row is checked only when it is read, and raises then.
+Most of the `Summary` is in learned.json, and the quarantines have a file of their own: a hook reads
+both, and seldom changes either. The hosts, sites and kinds change with every attempt, and are in
+many small files: see rows.py. A kill between two files loses part of a lesson.
 """
 
 from __future__ import annotations
 
 import json
+import os
+from contextlib import suppress
 
-from crabwrap.core.learn import door
 from crabwrap.core.learn import knowledge as rows
-from crabwrap.core.learn.knowledge import LEVELS, Bar, Knowledge, Summary
+from crabwrap.core.learn.knowledge import LEVELS, MOST_KINDS, MOST_PLACES, Bar, Knowledge, Summary
 from crabwrap.core.record import Record
 from crabwrap.store.checked import Codec, DamagedError
 from crabwrap.store.files import remove, write_json, write_text
-from crabwrap.store.journal import successes_since
-from crabwrap.store.rows import Rows, lines_of
+from crabwrap.store.rows import Rows
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator, MutableMapping
+    from collections.abc import Mapping
     from typing import Any
 
     from crabwrap.core.policy import Policy
@@ -30,116 +31,94 @@ if TYPE_CHECKING:
 
 CODEC = Codec(
     objects=(Bar, rows.Place, rows.Kind, rows.Fit, rows.Prospects, rows.Pause, rows.Doubt),
-    lists=(rows.Folded, rows.Mark, rows.Result, rows.Outage, rows.Size),
+    lists=(rows.Mark, rows.Result, rows.Outage, rows.Size),
 )
-_START, _TABLES, _BETWEEN, _END = (
-    b'{"version": 2, ',
-    b', "tables": [[',
-    b"\nnull], [",
-    b"\nnull]]}\n",
-)
+_START = '{"version": 2, '
 
 
-class _Bans(Record):
+class _Bars(Record):
     barred: dict[str, dict[str, Bar]]
 
 
-def load_knowledge(
-    folder: Folder, policy: Policy, mend: bool = True, is_whole: bool = False
-) -> Knowledge:
-    """With the bans and the journal in it. Only a hook should leave rows unread.
+class Stored:
+    """The knowledge, with the bans in it. With `mend`, a damaged file is set aside."""
 
-    With `mend`, a damaged file is set aside. Without, it counts as empty, and every row is read.
-    """
-    try:
-        knowledge = _load(folder, mend, is_whole or not mend) or Knowledge.blank()
-    except DamagedError:
-        if mend:
-            folder.set_aside(folder.learned_file)
-        knowledge = Knowledge.blank()
-    bans = _load_bans(folder, mend)
-    # With no such file, any bans are those that release 1.0 kept among the quarantines.
-    for level in LEVELS if bans else ():
-        quarantines = {name: bar for name, bar in knowledge.barred[level].items() if bar.until}
-        knowledge.barred[level] = {**quarantines, **(bans or {})[level]}
-    successes, knowledge.folded = successes_since(folder, knowledge.folded)
-    for seen in successes:
-        door.succeeded(knowledge, policy, seen)
-    return knowledge
+    def __init__(self, folder: Folder, policy: Policy, mend: bool = True) -> None:
+        self._folder, self._mend = folder, mend
+        self._read: dict[str, object] = {}  # what each file held, to tell whether it has changed
+        self.knowledge = self._load(policy)
+        # With no such file, any bans are those that release 1.0 kept among the quarantines.
+        for level, bans in (self._bars_in(folder.bans_file) or {}).items():
+            bars = self.knowledge.barred[level]
+            self.knowledge.barred[level] = {**{n: b for n, b in bars.items() if b.until}, **bans}
 
+    def _table(self, name: str) -> Rows:
+        cls, most = (rows.Kind, MOST_KINDS) if name == "kind" else (rows.Place, MOST_PLACES)
+        return Rows(self._folder, name, CODEC, cls, most, self._mend)
 
-def _load(folder: Folder, mend: bool, is_whole: bool) -> Knowledge | None:
-    try:
-        with open(folder.learned_file, "rb", buffering=0) as file:
-            text = file.readall()
-    except (FileNotFoundError, NotADirectoryError):
+    def _load(self, policy: Policy) -> Knowledge:
+        folder = self._folder
+        try:
+            with open(folder.learned_file, encoding="utf-8", errors="replace") as file:
+                text = file.read()
+        except (FileNotFoundError, NotADirectoryError):
+            text = ""
+        try:
+            if not text.startswith(_START):
+                from crabwrap.store.learned_format1 import migrated
+
+                return migrated(folder, policy, CODEC, self._mend)
+            values = vars(CODEC.decode(Summary, json.loads(text)))
+        except (ValueError, RecursionError, DamagedError):
+            if self._mend:
+                folder.set_aside(folder.learned_file)
+            return Knowledge.blank()
+        self._read[folder.learned_file] = text
+        return Knowledge(
+            **{name: values[name] for name in Summary.FIELDS if name in values},
+            barred=self._bars_in(folder.quarantines_file) or Knowledge.blank().barred,
+            places={level: self._table(level) for level in LEVELS},
+            kinds=self._table("kind"),
+        )
+
+    def _bars_in(self, path: str) -> dict[str, dict[str, Bar]] | None:
+        values = self._folder.read(path, self._mend)
+        if values is None:
+            return None
+        with suppress(DamagedError):
+            if (barred := CODEC.decode(_Bars, values).barred).keys() == set(LEVELS):
+                self._read[path] = values["barred"]
+                return barred
+        if self._mend:
+            self._folder.set_aside(path)
         return None
-    if not text.startswith(_START):
-        from crabwrap.store.learned_format1 import migrated
 
-        values = folder.read(folder.learned_file, mend, newest=2)
-        return None if values is None else migrated(values, CODEC)
-    try:
-        hosts, sites, kinds = _tables_in(text)
-        summary = CODEC.decode(Summary, json.loads(text[: hosts.start - len(_TABLES)] + b"}"))
-    except (ValueError, RecursionError):
-        raise DamagedError from None
-    if summary.barred.keys() != set(LEVELS):
-        raise DamagedError
-    tables = [Rows(text, hosts, CODEC, rows.Place), Rows(text, sites, CODEC, rows.Place)]
-    tables.append(Rows(text, kinds, CODEC, rows.Kind))
-    *places, kinds_read = [table.whole() for table in tables] if is_whole else tables
-    values = {name: value for name, value in vars(summary).items() if name != "version"}
-    return Knowledge.restore({**values, "places": dict(zip(LEVELS, places)), "kinds": kinds_read})
+    def save(self) -> None:
+        """Writes only the files that have changed."""
+        folder, knowledge = self._folder, self.knowledge
+        self._save_bars(folder.bans_file, are_bans=True)
+        os.makedirs(folder.tables, exist_ok=True)
+        if folder.learned_file not in self._read:  # it is new, or was lost, and so is all the rest
+            remove(folder.quarantines_file)
+        tables: dict[str, Mapping[str, Any]] = {**knowledge.places, "kind": knowledge.kinds}
+        for name, table in tables.items():
+            (table if isinstance(table, Rows) else self._table(name).replaced_by(table)).save()
+        self._save_bars(folder.quarantines_file, are_bans=False)
+        values = {name: getattr(knowledge, name) for name in Summary.FIELDS}
+        text = f"{_START}{json.dumps(values, default=CODEC.encode)[1:]}\n"
+        if text != self._read.get(folder.learned_file):
+            write_text(folder.learned_file, text, sync=False)
+            remove(folder.old_journal_file)
 
-
-def _tables_in(text: bytes) -> list[range]:
-    """Where the hosts, the sites and the kinds are. Raises ValueError."""
-    if not text.endswith(_END):
-        raise DamagedError
-    second = text.rindex(_BETWEEN)
-    first = text.rindex(_BETWEEN, 0, second)
-    return [
-        range(text.index(b"\n"), first),
-        range(first + len(_BETWEEN), second),
-        range(second + len(_BETWEEN), len(text) - len(_END)),
-    ]
+    def _save_bars(self, path: str, are_bans: bool) -> None:
+        plain = {
+            level: {name: vars(bar) for name, bar in bars.items() if (not bar.until) == are_bans}
+            for level, bars in self.knowledge.barred.items()
+        }
+        if plain != self._read.get(path, {level: {} for level in LEVELS}):
+            write_json(path, {"barred": plain}, sync=are_bans)
 
 
-def _load_bans(folder: Folder, mend: bool) -> dict[str, dict[str, Bar]] | None:
-    values = folder.read(folder.bans_file, mend)
-    try:
-        bans = None if values is None else CODEC.decode(_Bans, values).barred
-        if bans is None or bans.keys() == set(LEVELS):
-            return bans
-    except DamagedError:
-        pass
-    if mend:
-        folder.set_aside(folder.bans_file)
-    return None
-
-
-def save_knowledge(folder: Folder, knowledge: Knowledge) -> None:
-    bans = knowledge.bans()
-    plain = {level: {n: bar.to_json() for n, bar in bars.items()} for level, bars in bans.items()}
-    stored = folder.read(folder.bans_file, mend=False)
-    if plain != stored.get("barred") if stored else any(plain.values()):
-        write_json(folder.bans_file, {"barred": plain})
-    write_text(folder.learned_file, _stored(knowledge), sync=False)
-    remove(folder.journal_file)
-
-
-def _stored(knowledge: Knowledge) -> Iterator[bytes | memoryview]:
-    values = {name: v for name, v in knowledge.to_json().items() if name in Summary.FIELDS}
-    values["barred"] = {
-        level: {name: vars(bar) for name, bar in bars.items() if bar.until}
-        for level, bars in knowledge.barred.items()
-    }
-    yield _START + json.dumps(values, default=CODEC.encode)[1:-1].encode() + _TABLES
-    tables: list[MutableMapping[str, Any]] = [
-        *map(knowledge.places.__getitem__, LEVELS),
-        knowledge.kinds,
-    ]
-    for table, after in zip(tables, (_BETWEEN, _BETWEEN, _END)):
-        yield from table.stored() if isinstance(table, Rows) else [lines_of(table, CODEC)]
-        yield after
+def load_knowledge(folder: Folder, policy: Policy) -> Knowledge:
+    """For reading. It needs no lock and changes nothing, and a damaged file counts as empty."""
+    return Stored(folder, policy, mend=False).knowledge

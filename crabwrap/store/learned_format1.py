@@ -2,20 +2,50 @@
 
 from __future__ import annotations
 
+import json
+from contextlib import suppress
+
+from crabwrap.core.learn import door
 from crabwrap.core.learn.knowledge import LEVELS, Knowledge
+from crabwrap.core.learn.observation import EarlierFailure, FailedRun, Observation
+from crabwrap.core.placement import MANY_HOSTS
+from crabwrap.core.text import digest
 from crabwrap.store.checked import Codec, DamagedError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterator
     from typing import Any
 
+    from crabwrap.core.policy import Policy
+    from crabwrap.store.folder import Folder
 
-def migrated(old: dict[str, Any], codec: Codec) -> Knowledge:
+
+def migrated(folder: Folder, policy: Policy, codec: Codec, mend: bool) -> Knowledge:
+    """Blank if there is no such file. Raises DamagedError."""
+    old = folder.read(folder.learned_file, mend, newest=2)
     try:
-        values = _in_format2(old)
+        knowledge = Knowledge.blank() if old is None else codec.decode(Knowledge, _in_format2(old))
+        length, checksum = (old or {}).get("folded") or (0, "")
+        successes = list(_journal(folder, int(length), checksum))
     except (AttributeError, KeyError, IndexError, TypeError, ValueError):
         raise DamagedError from None
-    return codec.decode(Knowledge, values)
+    for seen in successes:
+        door.succeeded(knowledge, policy, seen)
+    return knowledge
+
+
+def _journal(folder: Folder, length: int, checksum: str) -> Iterator[Observation]:
+    """The successes that it had not taken in yet. A kill could leave those that it had."""
+    try:
+        with open(folder.old_journal_file, encoding="utf-8", errors="replace") as file:
+            journal = file.read()
+    except (FileNotFoundError, NotADirectoryError):
+        return
+    codec = Codec(objects=(), lists=(EarlierFailure, FailedRun))
+    for line in journal[length if digest(journal[:length]) == checksum else 0 :].splitlines():
+        with suppress(ValueError, DamagedError):
+            yield codec.decode(Observation, json.loads(line))
 
 
 def _in_format2(old: dict[str, Any]) -> dict[str, Any]:
@@ -50,7 +80,9 @@ def _in_format2(old: dict[str, Any]) -> dict[str, Any]:
         },
         "pauses": {work: {**pause, "name": ""} for work in sorted(paused)[:20]},
         "given_up": sorted(kinds)[:20] if old.get("breaker_spent") else [],
-        **{name: old[name] for name in ("held_for", "folded") if name in old},
+        "held_for": old.get("held_for", []),
+        "first_hosts": min(len(old["places"]["host"]), MANY_HOSTS + 1),
+        "first_sites": list(old["places"]["site"])[:2],
     }
 
 

@@ -25,9 +25,9 @@ EVERY_KIND = "*"
 
 class Notice(Record):
     policy: str | None = None  # its hash; None if the notice is lost, or release 1.0 wrote it
+    source: str = ""  # changes with the files of the knowledge that it was made from
     held_for: Sequence[str] = ()  # the resources that this pool is known to enforce
     waits: Mapping[str, float] = {}  # see `learn.door.waits`
-    paused: Sequence[str] = ()  # the kinds of which a success is news
     barred_names: Mapping[str, str] = {}  # by kind: its hosts and sites, one to a line
     pool: PoolSeen = PoolSeen()
     released: Sequence[str] = ()  # the kinds that have a size from release 1.0

@@ -1,123 +1,128 @@
-"""A large table that costs a hook only the rows that it reads.
+"""A large table that costs a hook only the rows that it uses.
 
-It is stored as lines of JSON, `["key", {...}],`, with the row that was used longest ago first.
+The rows are spread over a fixed number of small files, by a checksum of their keys. A line is a key
+and a row, in JSON, with a tab between. Each file has the row that was used longest ago first, and
+drops that when it is full.
+
+A row is checked when it is read. A file with a damaged row counts as empty, so damage costs a few
+rows and never a decision.
 """
 
 from __future__ import annotations
 
 import json
 from collections.abc import MutableMapping
+from zlib import crc32
 
 from crabwrap.store.checked import DamagedError
+from crabwrap.store.files import remove, write_text
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Iterator, Mapping
     from typing import Any
 
     from crabwrap.core.record import Record
     from crabwrap.store.checked import Codec
+    from crabwrap.store.folder import Folder
 
     _Table = MutableMapping[str, Any]
 else:
     _Table = MutableMapping
 
-_FEW = 400  # rows, which it is quicker to step through than to search
+PARTS = 64
 
 
 class Rows(_Table):
-    """A row that is read moves out of the text, so that changes to it are kept.
+    """Changes to a row that was read are kept, from `save` on."""
 
-    The table is the `span` of the text, which is megabytes long and so is never copied.
-    """
+    def __init__(
+        self, folder: Folder, name: str, codec: Codec, cls: type[Record], most: int, mend: bool
+    ) -> None:
+        """With `mend`, a damaged file is set aside."""
+        self._folder, self._name, self._codec, self._cls = folder, name, codec, cls
+        # The parts fill unevenly. With this much room, none is full before the table has `most`.
+        self._most = int(most / PARTS + 5 * (most / PARTS) ** 0.5) + 1
+        self._mend = mend
+        self._parts: dict[
+            int, dict[str, Any]
+        ] = {}  # keys in JSON, and so each row until it is read
+        self._texts: dict[int, str] = {}
 
-    def __init__(self, text: bytes, span: range, codec: Codec, cls: type[Record]) -> None:
-        self._text, self._codec, self._cls = text, codec, cls
-        self._start, self._stop = span.start, span.stop  # each line begins with its break
-        self._taken: dict[int, int] = {}  # from where to where in the text
-        self._rows: dict[str, Any] = {}
-        self._looked_for: set[str] = set()
-        self._starts = self._starts_if_few()
-        self._lines = None if self._starts is None else len(self._starts)
+    def _file(self, number: int) -> str:
+        return f"{self._folder.tables}/{self._name}-{number:02}"
 
-    def _starts_if_few(self) -> list[int] | None:
-        starts: list[int] = []
-        end = self._stop
-        while len(starts) <= _FEW:
-            end = self._text.rfind(b"\n", self._start, end)
-            if end < 0:
-                return starts
-            starts.append(end)
-        return None
+    def _part(self, number: int) -> dict[str, Any]:
+        if number not in self._parts:
+            self._parts[number] = {}
+            try:
+                with open(self._file(number), "rb") as file:
+                    self._texts[number] = file.read().decode()
+                lines = self._texts[number].splitlines()
+                self._parts[number] = dict(line.split("\t") for line in lines)
+            except (FileNotFoundError, NotADirectoryError):
+                pass
+            except ValueError:
+                self._give_up(number)
+        return self._parts[number]
 
-    def _find(self, opening: bytes) -> int:
-        if self._starts is None:
-            return self._text.rfind(opening, self._start, self._stop)
-        return next((at for at in self._starts if self._text.startswith(opening, at)), -1)
-
-    def _take(self, key: str) -> None:
-        if key not in self._looked_for:
-            self._looked_for.add(key)
-            start = self._find(b"\n[%s," % json.dumps(key).encode())
-            if start >= 0:
-                end = self._taken[start] = self._end_of(start)
-                self._rows[key] = self._decoded(start, end)[1]
-
-    def _end_of(self, start: int) -> int:
-        end = self._text.find(b"\n", start + 1, self._stop)
-        return self._stop if end < 0 else end
-
-    def _decoded(self, start: int, end: int) -> tuple[str, Record]:
-        try:
-            key, stored = json.loads(self._text[start : end - 1])
-        except (ValueError, TypeError, RecursionError):
-            raise DamagedError from None
-        if type(key) is not str:
-            raise DamagedError
-        return key, self._codec.decode(self._cls, stored)
-
-    def _untaken(self) -> Iterator[tuple[str, Record]]:
-        start, taken = self._start, set(self._taken)  # more may be taken during the walk
-        while start < self._stop:
-            end = self._end_of(start)
-            if start not in taken:
-                yield self._decoded(start, end)
-            start = end
+    def _give_up(self, number: int) -> None:
+        """Only the rows that are in use stay."""
+        part = self._parts[number]
+        self._parts[number] = {key: row for key, row in part.items() if type(row) is not str}
+        if self._mend:
+            self._folder.set_aside(self._file(number))
 
     def __getitem__(self, key: str) -> Any:
-        self._take(key)
-        return self._rows[key]
+        number, key = _address(key)
+        part = self._part(number)
+        if type(part[key]) is str:
+            try:
+                part[key] = self._codec.decode(self._cls, json.loads(part[key]))
+            except (ValueError, RecursionError, DamagedError):
+                self._give_up(number)
+                raise KeyError(key) from None
+        return part[key]
 
     def __setitem__(self, key: str, row: Any) -> None:
-        self._take(key)
-        self._rows[key] = row
+        number, key = _address(key)
+        self._part(number)[key] = row
 
     def __delitem__(self, key: str) -> None:
-        self._take(key)
-        del self._rows[key]
+        number, key = _address(key)
+        del self._part(number)[key]
 
     def __iter__(self) -> Iterator[str]:
-        read = list(self._rows)
-        yield from (key for key, _ in self._untaken())
-        yield from read
+        keys = []
+        for number in range(PARTS):
+            try:
+                keys += [str(json.loads(key)) for key in self._part(number)]
+            except (ValueError, RecursionError):
+                self._give_up(number)
+        return iter([key for key in keys if key in self])
 
     def __len__(self) -> int:
-        if self._lines is None:
-            self._lines = self._text.count(b"\n", self._start, self._stop)
-        return self._lines - len(self._taken) + len(self._rows)
+        return sum(1 for _ in self)
 
-    def whole(self) -> dict[str, Any]:
-        return {**dict(self._untaken()), **self._rows}
+    def replaced_by(self, table: Mapping[str, Any]) -> Rows:
+        self._parts = {number: {} for number in range(PARTS)}
+        self.update(table)
+        return self
 
-    def stored(self) -> Iterator[bytes | memoryview]:
-        position, text = self._start, memoryview(self._text)
-        for start, end in sorted(self._taken.items()):
-            yield text[position:start]
-            position = end
-        yield text[position : self._stop]
-        yield lines_of(self._rows, self._codec)
+    def save(self) -> None:
+        encode = json.JSONEncoder(default=self._codec.encode, separators=(",", ":")).encode
+        for number, part in self._parts.items():
+            text = "".join(
+                f"{key}\t{row if type(row) is str else encode(row)}\n"
+                for key, row in list(part.items())[-self._most :]
+            )
+            if not part:
+                remove(self._file(number))
+            elif text != self._texts.get(number):
+                write_text(self._file(number), text, sync=False)
 
 
-def lines_of(table: _Table, codec: Codec) -> bytes:
-    encode = json.JSONEncoder(default=codec.encode, separators=(",", ":")).encode
-    return "".join(f"\n{encode(row)}," for row in table.items()).encode()
+def _address(key: str) -> tuple[int, str]:
+    """Its part, and how it is written there."""
+    written = json.dumps(key)
+    return crc32(written.encode()) % PARTS, written

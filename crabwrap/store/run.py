@@ -69,7 +69,8 @@ def start_afresh(folder: Folder) -> None:
             folder.damaged,
             folder.learned_file,
             folder.bans_file,
-            folder.journal_file,
+            folder.tables,
+            folder.old_journal_file,
             folder.nodes,
         ):
             if os.path.exists(path):

@@ -5,7 +5,7 @@ from core.dags import BUG, DOWN, OFF, Dag, T
 from core.stories import DEFAULT, ended
 
 from crabwrap.core.learn import door
-from crabwrap.core.learn.knowledge import Knowledge, Place, Result
+from crabwrap.core.learn.knowledge import Knowledge, Result
 from crabwrap.core.node import Node
 from crabwrap.core.placement import PoolSeen
 
@@ -57,20 +57,6 @@ def test_a_kind_keeps_only_its_latest_results(sample, kept):
     assert [r.host for r in dag.known.kinds["fit"].recent] == [
         f"h{n}" for n in range(71 - kept, 71)
     ]
-
-
-def test_a_full_store_drops_the_kind_that_was_heard_of_longest_ago():
-    dag = Dag()
-    for n in [*range(300), 0, 300]:
-        dag.succeeds(work=f"k{n}")
-    assert list(dag.known.kinds) == [f"k{n}" for n in [*range(2, 300), 0, 300]]
-
-
-def test_it_holds_ten_thousand_hosts():
-    dag = Dag()
-    hosts = dag.known.places["host"] = dict.fromkeys(map(str, range(10_000)), Place())
-    dag.succeeds(host="new")
-    assert (len(hosts), "0" in hosts, "new" in hosts) == (10_000, False, True)
 
 
 def test_a_lost_store_is_learned_again_from_the_nodes():

@@ -59,24 +59,22 @@ def test_a_bug_in_learning_costs_neither_the_decision_nor_the_knowledge(state, m
 
 
 @pytest.mark.parametrize(
-    "sound, damaged",
+    "name, sound, damaged",
     [
-        ('["bad",{"runs":1', '["bad",{"runs":"1"'),
-        ('"marks":[[', '"marks":[[7,'),
-        ('"recent":[[', '"recent":[3,['),
-        ('"barred": {"host"', '"barred": {"hots"'),
-        ('"barred"', "barred"),
-        ('"version": 2', '"versoin": 2'),
-        ("null]]}", "nu"),
+        ("learned/host-*", '"bad"\t{"runs":1', '"bad"\t{"runs":"1"'),
+        ("learned/host-*", '"marks":[[', '"marks":[[7,'),
+        ("learned/kind-*", '"recent":[[', '"recent":[3,['),
+        ("learned.json", '"doubts": {}', '"doubts": []'),
+        ("learned.json", '"doubts"', "doubts"),
+        ("learned.json", '"version": 2', '"versoin": 2'),
     ],
 )
-def test_damaged_knowledge_is_set_aside_and_a_ban_outlives_it(state, sound, damaged):
-    path = state / "learned.json"
-    assert sound in path.read_text()
+def test_damaged_knowledge_is_set_aside_and_a_ban_outlives_it(state, name, sound, damaged):
+    (path,) = (path for path in state.glob(name) if sound in path.read_text())
     path.write_text(path.read_text().replace(sound, damaged, 1))
     assert settle("state", exited(1, node="B", host="bad")).free == "host"
-    assert len(list(state.glob("damaged/learned.json.*"))) == 1
-    assert hosts() == {"bad": ("banned", 1)}
+    assert len(list(state.glob(f"damaged/{path.name}.*"))) == 1
+    assert hosts()["bad"] == ("banned", 2 if "kind" in name else 1)
 
 
 def test_a_ban_reaches_new_jobs_though_all_that_was_learned_is_deleted(state):

@@ -23,15 +23,12 @@ STARTING = f"""
     {DEFERRING} attempt.submit_text condor.additions condor.dagfile condor.raises condor.requests
     condor.submit store.checked store.notice attempt.kinds core.kinds core.placement
 """
-SUCCEEDING = f"""
+SETTLING = f"""
     {ALWAYS} attempt.gather attempt.jobs attempt.learning attempt.own_scripts attempt.post
-    attempt.settle attempt.traces store.checked store.journal store.notice condor.requests
-    condor.outcomes core.decide core.wording core.placement core.learn.observation
-"""
-FAILING = f"""
-    {SUCCEEDING} attempt.pushing attempt.surroundings condor.barring store.learned store.pushed
-    store.rows core.learn.breaker core.learn.door core.learn.hopeless core.learn.knowledge
-    core.learn.quarantine core.learn.sizing
+    attempt.pushing attempt.settle attempt.traces condor.barring condor.requests condor.outcomes
+    store.checked store.learned store.notice store.pushed store.rows core.decide core.wording
+    core.placement core.learn.observation core.learn.breaker core.learn.door core.learn.hopeless
+    core.learn.knowledge core.learn.quarantine core.learn.sizing
 """
 POLICY = {"extends": "default", "rule": [{"name": "later", "exit_codes": [9], "delay": "1h"}]}
 
@@ -71,10 +68,10 @@ def test_a_first_attempt(dag):
     assert not beyond(STARTING, dag, "pre", code=0)
 
 
-@pytest.mark.parametrize("allowed, code", [(SUCCEEDING, 0), (FAILING, 1)], ids=["0", "1"])
-def test_a_post(dag, allowed, code):
+@pytest.mark.parametrize("code", [0, 1])
+def test_a_post(dag, code):
     assert dag.pre() == 0
-    assert not beyond(allowed, dag, "post", dag.run_job(code), code, code=code)
+    assert not beyond(SETTLING, dag, "post", dag.run_job(code), code, code=code)
 
 
 def test_a_poll(dag):

@@ -1,23 +1,31 @@
 """A table that is read row by row behaves as a dict, also once it is stored and read again."""
 
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crabwrap.core.learn.knowledge import Place, Result, touch
+from crabwrap.core.learn.knowledge import MOST_KINDS, MOST_PLACES, Place, Result, touch
+from crabwrap.store.folder import Folder
 from crabwrap.store.learned import CODEC
-from crabwrap.store.rows import Rows, lines_of
+from crabwrap.store.rows import PARTS, Rows
 
 # Some are the start of another, or look like the text around a row.
-keys = st.sampled_from(["", "a", "ab", 'a",', '\n["a",', "é", "\udcff", "null], ["])
+keys = st.sampled_from(["", "a", "ab", 'a"\t', '\n"a"', "é", "\udcff", "\u2028"])
 places = st.builds(Place, runs=st.integers(0, 9), site=keys)
 
 
-def rows_in(text):
-    return Rows(b"before" + text + b"\nafter", range(6, 6 + len(text)), CODEC, Place)
+def rows_in(path, most=100):
+    os.makedirs(Folder(path).tables, exist_ok=True)
+    return Rows(Folder(path), "host", CODEC, Place, most, mend=True)
 
 
-def reread(rows):
-    return rows_in(b"".join(rows.stored()))
+def stored(path, model, most=100):
+    rows_in(path, most).replaced_by(model).save()
+    return rows_in(path, most)
 
 
 def change_in_place(table, key, place):
@@ -37,38 +45,47 @@ OPERATIONS = [
 
 @given(
     st.dictionaries(keys, places),
-    st.lists(st.tuples(st.sampled_from(OPERATIONS), keys, places, st.booleans()), max_size=20),
+    st.lists(st.tuples(st.sampled_from(OPERATIONS), keys, places, st.booleans()), max_size=10),
 )
 def test_it_behaves_as_a_dict(model, steps):
-    rows = rows_in(lines_of(model, CODEC))
-    for operation, key, place, is_stored in steps:
-        assert operation(rows, key, place.replace()) == operation(model, key, place.replace())
-        rows = reread(rows) if is_stored else rows
-        assert (len(rows), sorted(rows), rows.whole()) == (len(model), sorted(model), model)
+    with tempfile.TemporaryDirectory() as path:
+        rows = stored(path, model)
+        for operation, key, place, is_stored in steps:
+            assert operation(rows, key, place.replace()) == operation(model, key, place.replace())
+            if is_stored:
+                rows.save()
+                rows = rows_in(path)
+        assert (len(rows), dict(rows)) == (len(model), model)
 
 
-@given(st.lists(st.tuples(keys, st.booleans()), max_size=30))
-def test_a_full_table_drops_the_row_that_was_touched_longest_ago(steps):
-    model, rows = {}, rows_in(b"")
-    for key, is_stored in steps:
-        for table in (model, rows):
-            touch(table, key, Place(), 3).runs += 1
-        rows = reread(rows) if is_stored else rows
-        assert list(rows.whole().items()) == list(model.items())
+@pytest.mark.parametrize("most", [MOST_KINDS, MOST_PLACES])
+def test_it_holds_the_newest_rows_and_a_bounded_number_of_older_ones(tmp_path, most):
+    rows = stored(tmp_path, {f"wn{n}": Place() for n in range(most)}, most)
+    assert len(rows) == most
+    for n in [*range(most, 4 * most), 0]:
+        touch(rows, f"wn{n}", Place())
+    rows.save()
+    kept = set(rows_in(tmp_path, most))
+    assert "wn0" in kept and len(kept) < 3.5 * most
+    assert kept >= {f"wn{n}" for n in range(3 * most, 4 * most)}
 
 
-@given(st.dictionaries(keys, places), st.lists(keys))
-def test_walking_through_it_gives_each_row_once(model, read):
-    rows = rows_in(lines_of(model, CODEC))
-    for key in read:
-        rows.get(key)
-    assert sorted(rows.items()) == sorted(model.items())
+def test_a_change_writes_only_its_own_file(tmp_path):
+    rows = stored(tmp_path, {f"wn{n}": Place() for n in range(1000)}, 1000)
+    before = {path: path.stat().st_ino for path in Path(tmp_path, "learned").iterdir()}
+    assert len(before) == PARTS and rows["wn1"] == Place()
+    rows["wn2"].runs += 1
+    rows.save()
+    assert sum(path.stat().st_ino != inode for path, inode in before.items()) == 1
 
 
-def test_a_long_table_finds_its_rows_too():
-    model = {f"wn{n}": Place(runs=n) for n in range(1000)}
-    rows = rows_in(lines_of(model, CODEC))
-    assert (rows["wn1"].runs, rows["wn999"].runs, rows.get("wn"), len(rows)) == (1, 999, None, 1000)
+@pytest.mark.parametrize("damage", [b'"wn1"\t{"runs": "x"}\n', b'"wn1"\t{', b"wn1", b"\xff\t\n"])
+def test_a_damaged_file_costs_only_its_own_rows(tmp_path, damage):
+    stored(tmp_path, {"wn1": Place(runs=1), "wn2": Place(runs=2)})
+    (path,) = (p for p in Path(tmp_path, "learned").iterdir() if "wn1" in p.read_text())
+    path.write_bytes(damage)
+    assert dict(rows_in(tmp_path)) == {"wn2": Place(runs=2)}
+    assert [aside.read_bytes() for aside in Path(tmp_path, "damaged").iterdir()] == [damage]
 
 
 def test_a_record_that_is_stored_as_a_list_keeps_its_defaults():

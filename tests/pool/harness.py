@@ -131,11 +131,6 @@ class Project:
         found = json.loads(self.crabwrap("hosts", "my.dag", "--json", *options).stdout)
         return {host["name"]: host["state"] for host in found["hosts"]}
 
-    def learned(self):
-        """The summary of what the DAG has learned. Cheaper than `status` to wait on."""
-        path = self.path / "my.dag.crabwrap/learned.json"
-        return json.loads(path.read_text()) if path.exists() else {}
-
     def are(self, state, *nodes):
         return all(self.state(node).get("state") == state for node in nodes)
 

@@ -139,7 +139,7 @@ def test_a_node_that_has_not_started_gets_the_size_that_its_siblings_needed(old)
 
 def test_what_was_known_of_a_failure_now_belongs_to_the_kind_that_met_it(old):
     old.hosts("--clear", BANNED)  # which stores it all again
-    kinds = load_knowledge(Folder(old.state), load_policy(), mend=False).kinds
+    kinds = load_knowledge(Folder(old.state), load_policy()).kinds
     (bug,) = kinds["28013e9f"].prospects.values()
     assert (bug.exhausted, bug.recovered) == (1, False)
     assert not kinds["3ccddfd4"].prospects
@@ -150,7 +150,7 @@ def test_a_pause_goes_on_for_the_kinds_that_were_failing(old):
     pause = {"since": now, "began": 1798227155, "lasted": 9, "next_trial": now + 99, "why": "down"}
     path.write_text(json.dumps({**json.loads(path.read_text()), "pause": pause}))
     old.hosts("--clear", BANNED)
-    pauses = load_knowledge(Folder(old.state), load_policy(), mend=False).pauses
+    pauses = load_knowledge(Folder(old.state), load_policy()).pauses
     assert {work: each.why for work, each in pauses.items()} == {"28013e9f": "down"}
 
 

@@ -11,7 +11,7 @@ from crabwrap.core.causes import OUT_OF
 from crabwrap.core.decide import decide
 from crabwrap.core.learn import breaker, hopeless, quarantine, sizing
 from crabwrap.core.learn.breaker import holds_all, jobs_wait_until, pause_ends, set_aside_after
-from crabwrap.core.learn.knowledge import LEVELS, Knowledge, Result
+from crabwrap.core.learn.knowledge import Knowledge, Place, Result
 from crabwrap.core.learn.observation import ALONE, WINDOW, observe
 from crabwrap.core.learn.quarantine import MOST_BARRED, ban, lift
 from crabwrap.core.node import Attempt
@@ -88,7 +88,6 @@ def wants_peers(knowledge: Knowledge, policy: Policy, node: Node, outcome: Outco
 
 
 def succeeded(knowledge: Knowledge, policy: Policy, seen: Observation) -> None:
-    """No decision depends on this, so the hooks keep successes in a journal and bring them late."""
     sizing.note_success(knowledge, seen)
     _note_result(knowledge, policy, seen)
     if seen.reruns and policy.quarantine.enabled:  # HTCondor requeued it, and no hook saw that
@@ -250,11 +249,10 @@ def is_closed(
 
 
 def pool_seen(knowledge: Knowledge) -> PoolSeen:
-    hosts, sites = (knowledge.places[level] for level in LEVELS)
-    site = next(iter(sites)) if len(sites) == 1 else None
-    is_only = site and sites[site].runs >= _MANY_RUNS
+    site = knowledge.first_sites[0] if len(knowledge.first_sites) == 1 else None
+    is_only = site and knowledge.places["site"].get(site, Place()).runs >= _MANY_RUNS
     return PoolSeen(
-        is_large=len(hosts) > MANY_HOSTS,
+        is_large=knowledge.first_hosts > MANY_HOSTS,
         only_site=site if is_only else None,
         went_back=knowledge.went_back,
     )

@@ -1,7 +1,8 @@
 """What a DAG has learned. Every table has a bound, whatever the size of the DAG or the pool.
 
-`places` and `kinds` can be large, so the store reads a row only when it is asked for. No mechanism
-may walk through them. The store checks each row against these annotations: keep them plain.
+`places` and `kinds` can be large, so the store reads a row only when it is asked for, and it is the
+store that bounds them. No mechanism may walk through them, or count them. The store checks each row
+against these annotations: keep them plain.
 """
 
 from __future__ import annotations
@@ -147,17 +148,9 @@ class Size(Record):
     asked: float = 0  # unknown, for a size that release 1.0 learned
 
 
-class Folded(Record):
-    """The start of the journal of successes that has been taken in."""
-
-    length: int
-    digest: str
-
-
 class Summary(Record):
-    """The part of the knowledge that bears on jobs now. It is small, and always read whole."""
+    """With the bars, the part of the knowledge that bears on jobs now. It is always read whole."""
 
-    barred: dict[str, dict[str, Bar]]  # by level and name
     sizes: dict[str, dict[str, Size]] = {}  # by kind and resource
     pauses: dict[str, Pause] = {}  # by kind
     doubts: dict[str, Doubt] = {}  # by kind, rule and signature
@@ -165,10 +158,13 @@ class Summary(Record):
     resubmitted: float = 0  # when a person last did that
     went_back: bool = False  # the last retry to succeed did so on the host where it had failed
     held_for: Sequence[str] = ()  # the resources that this pool is known to enforce
-    folded: Folded = Folded(length=0, digest="")
+    # Of the places where its jobs have run, just enough to tell a large pool and a single site.
+    first_hosts: int = 0
+    first_sites: list[str] = []
 
 
 class Knowledge(Summary):
+    barred: dict[str, dict[str, Bar]]  # by level and name
     places: dict[str, MutableMapping[str, Place]]  # by level and name
     kinds: MutableMapping[str, Kind]  # by `work`
 
@@ -178,7 +174,7 @@ class Knowledge(Summary):
         return cls(places=places, kinds={}, barred={level: {} for level in LEVELS})
 
     def kind(self, work: str) -> Kind:
-        return touch(self.kinds, work, Kind(), MOST_KINDS)
+        return touch(self.kinds, work, Kind())
 
     def bar_on(self, host: str | None, site: str | None, work: str | None = None) -> Bar | None:
         """With no `work`, a bar on any kind counts."""
@@ -192,10 +188,10 @@ class Knowledge(Summary):
         }
 
 
-def touch(table: MutableMapping[str, Row], key: str, blank: Row, most: int) -> Row:
-    """A table's row, made its newest. A full table drops its oldest."""
+def touch(table: MutableMapping[str, Row], key: str, blank: Row, most: int = 0) -> Row:
+    """A table's row, made its newest. One that has over `most` rows drops its oldest."""
     row = table[key] = table.pop(key, blank)
-    if len(table) > most:
+    if most and len(table) > most:
         del table[next(iter(table))]
     return row
 

@@ -8,8 +8,9 @@ outage, or a stretch of broken nodes, which would fail anywhere now.
 
 from __future__ import annotations
 
-from crabwrap.core.learn.knowledge import LEVELS, MOST_PLACES, Bar, Kind, Mark, Place, touch
+from crabwrap.core.learn.knowledge import LEVELS, Bar, Kind, Mark, Place, touch
 from crabwrap.core.learn.observation import SAME_TIME_S, WINDOW, far_longer
+from crabwrap.core.placement import MANY_HOSTS
 from crabwrap.core.text import counted, digest
 
 TYPE_CHECKING = False
@@ -60,7 +61,11 @@ def _places(
     """Counts a run at its host and its site."""
     for level, name in zip(LEVELS, (host, site)):
         if name:
-            place = touch(knowledge.places[level], name, Place(site=site), MOST_PLACES)
+            place = touch(knowledge.places[level], name, Place(site=site))
+            if level == "host" and not place.runs:
+                knowledge.first_hosts = min(knowledge.first_hosts + 1, MANY_HOSTS + 1)
+            elif level == "site" and name not in knowledge.first_sites:
+                knowledge.first_sites = [*knowledge.first_sites, name][:2]
             place.runs += 1
             place.failures += failed
             yield level, place

@@ -60,6 +60,8 @@ def review(knowledge: Knowledge, policy: Policy, work: str) -> None:
     for resource, fit in knowledge.kind(work).fits.items():
         old = knowledge.sizes.get(work, {}).get(resource)
         amount = _best(policy, fit, old.amount if old else fit.asked)
+        if old and old.amount == amount > fit.asked == old.asked:
+            continue
         if amount > fit.asked:
             sizes = touch(knowledge.sizes, work, {}, MOST_KINDS)
             sizes[resource] = Size(amount=amount, asked=fit.asked)
