@@ -11,6 +11,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
+# No benchmark touches the person's own experience.
+_STATE = tempfile.TemporaryDirectory(prefix="crabwrap-state-")
+os.environ["XDG_STATE_HOME"] = _STATE.name
 
 
 def measure(

@@ -6,6 +6,7 @@ import random
 from collections.abc import Sequence
 
 from crabwrap.core.learn import door
+from crabwrap.core.learn.experience import Needs
 from crabwrap.core.learn.knowledge import (
     MOST_KINDS,
     MOST_PLACES,
@@ -13,13 +14,18 @@ from crabwrap.core.learn.knowledge import (
     Fit,
     Kind,
     Knowledge,
+    Known,
     Mark,
     Place,
     Result,
+    Sample,
     Size,
 )
 from crabwrap.core.learn.observation import WINDOW
+from crabwrap.core.learn.sizing import KEPT
 from crabwrap.core.text import digest
+from crabwrap.core.units import input_class
+from crabwrap.store.experience import MOST_FILES, Experience
 
 _NAMES = (
     "b9g{rack:02}p{n:04}.cern.ch",
@@ -98,6 +104,37 @@ def fill(known: Knowledge, works: Sequence[str], now: float) -> None:
             )
             for n in luck.sample(range(MOST_PLACES), WINDOW)
         ]
+        kind.fits = fits(luck)
+        known.known[work] = Known(identity=digest(work, 16), host=host_name(0), site=site_name(0))
         if number % 3 == 0:
-            kind.fits["memory"] = Fit(asked=128, needs=[220.0] * 30, worked=[256] * 9, shortages=9)
-            known.sizes[work] = {"memory": Size(amount=256, asked=128)}
+            known.sizes[work] = {"memory": Size(amount=256, asked=128, least=128, most=256)}
+
+
+def fits(luck: random.Random) -> dict[str, Fit]:
+    """Needs that grow with the input, which is the dearest case for the rule."""
+    inputs = [input_class(luck.uniform(1e8, 1e9)) for _ in range(KEPT)]
+    return {
+        resource: Fit(
+            asked=asked,
+            samples=[
+                Sample(need=round(mb * luck.uniform(1, 1.2)), wall_s=3600, input_mb=mb)
+                for mb in inputs
+            ],
+            shortages=9,
+            worked=2 * asked,
+        )
+        for resource, asked in (("memory", 1024), ("disk", 4096))
+    }
+
+
+def fill_experience(shared: Experience, works: Sequence[str], now: float) -> None:
+    """Its quarantines are of other hosts than the DAG's own."""
+    luck, identities = random.Random(1), [digest(work, 16) for work in works]
+    for n in range(MOST_FILES - 1):
+        needs = Needs(name=f"stage{n}", time=now, fits=fits(luck))
+        shared.save_needs(digest(f"other {n}", 16), needs)
+    hosts = map(host_name, range(MOST_PLACES, MOST_PLACES + door.MOST_BARRED))
+    quarantines = {host: bar(luck, identities, now) for host in hosts}
+    shared.save_bars(shared.quarantines_file, {"host": quarantines, "site": {}})
+    bans = {f"banned{n}.example.org": Bar(why="banned by a person", since=now) for n in range(20)}
+    shared.save_bars(shared.bans_file, {"host": bans, "site": {}})

@@ -21,6 +21,7 @@ from bench.scale import finish_nodes
 from crabwrap.attempt.learning import changing
 from crabwrap.core.learn.knowledge import MOST_PLACES
 from crabwrap.loading.cache import policy_in_force
+from crabwrap.store.experience import Experience
 from crabwrap.store.folder import Folder
 from tests.offline import NOTE, Offline, event, exited, started, submitted
 
@@ -59,14 +60,19 @@ class Dag(Offline):
     middle, and still run.
     """
 
-    def __init__(self, path: Path, nodes: int, turns: int, is_full: bool) -> None:
+    def __init__(self, path: Path, nodes: int, turns: int, is_full: bool, policy: str) -> None:
         spare = NODES_A_TURN * turns
         nodes = max(nodes, spare + 2)
         path.mkdir()
-        (path / "policy.toml").write_text(POLICY)
+        (path / "policy.toml").write_text(POLICY.replace("default", policy))
+        os.environ["XDG_STATE_HOME"] = str(path / "state")
+        (path / "input").write_bytes(bytes(10**6))
         (path / "a.err").write_text("")
         lines = "".join(f'JOB n{i} a.sub\nVARS n{i} item="{i}"\n' for i in range(nodes))
-        submit = "executable = a\narguments = $(item)\nrequest_memory = 128\nerror = a.err\nqueue\n"
+        submit = (
+            "executable = /bin/true\narguments = $(item)\ntransfer_input_files = input\n"
+            "request_memory = 1024\nrequest_disk = 4GB\nerror = a.err\nqueue\n"
+        )
         super().__init__(path, lines, str(path / "policy.toml"), submit)
         self.distant = {
             f"n{i}": self.submit_job(f"n{i}") for i in range(spare) if i % NODES_A_TURN < 2
@@ -84,6 +90,9 @@ class Dag(Offline):
             self.works = _full.kinds(self.works)
             with changing(self.folder, self.policy) as known:
                 _full.fill(known, self.works, time.time())
+            _full.fill_experience(Experience(), self.works, time.time())
+            with changing(self.folder, self.policy):
+                pass  # the one hook that hears of all that
             every = map(_full.host_name, range(MOST_PLACES))
             self.hosts = [host for host in every if not known.bar_on(host, None)]
         self.keep_busy(min(RUNNING, nodes // 10))
@@ -182,6 +191,7 @@ def main() -> None:
     parser.add_argument("--turns", type=int, default=25)
     parser.add_argument("--nodes", type=int, nargs="+", default=[200, 100_000])
     parser.add_argument("--cpu", action="store_true", help="CPU time, for a busy machine")
+    parser.add_argument("--policy", choices=["default", "thrifty"], default="default")
     options = parser.parse_args()
     inside_a_pool("bench.hooks")  # so that any question to the collector is paid for
     compileall.compile_dir(ROOT / "crabwrap", quiet=1)  # as an install does
@@ -189,7 +199,7 @@ def main() -> None:
     sizes[f"{max(options.nodes):,} nodes, a full store"] = (max(options.nodes), True)
     with tempfile.TemporaryDirectory() as temporary:
         dags = {
-            label: Dag(Path(temporary, str(n)), nodes, turns, is_full)
+            label: Dag(Path(temporary, str(n)), nodes, turns, is_full, options.policy)
             for n, (label, (nodes, is_full)) in enumerate(sizes.items())
         }
         medians, peaks = timed(dags, turns, cpu_time if options.cpu else time.perf_counter)

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import astuple, dataclass
+from itertools import repeat
 from statistics import mean
 
 from bench._common import table
@@ -14,6 +15,7 @@ from bench.simulator.engine import Tally, Way
 from bench.simulator.named import NAMED, drawn
 from bench.simulator.ways import DEFAULT, Tuned, Wrapped, simulate
 from bench.simulator.world import Scenario
+from crabwrap import load_policy
 
 # The wrapped DAG's own RETRY, and the plain one's.
 SETTINGS = {"RETRY 3": (3, 3), "no RETRY": (None, 2)}
@@ -71,8 +73,10 @@ GAINS: dict[str, tuple[str, Callable[[Comparison], bool]]] = {
 }
 
 
-def compare(world: Scenario, setting: str, seeds: range, tuned: bool = False) -> Comparison:
-    own, plain = SETTINGS[setting]
+def compare(
+    world: Scenario, setting: str, seeds: range, tuned: bool = False, policy: str = "default"
+) -> Comparison:
+    (own, plain), loaded = SETTINGS[setting], load_policy(policy)
 
     def average(way) -> Tally:
         runs = (astuple(simulate(world, way(), seed)) for seed in seeds)
@@ -81,20 +85,21 @@ def compare(world: Scenario, setting: str, seeds: range, tuned: bool = False) ->
     return Comparison(
         sum(program.nodes for program in world.programs),
         average(lambda: Way(plain)),
-        average(lambda: Wrapped(own)),
+        average(lambda: Wrapped(own, loaded)),
         average(lambda: Tuned(plain)) if tuned else None,
         any(not fault.hosts and fault.site is None for fault in world.faults),
     )
 
 
-def named(name: str, setting: str, seeds: int = 5) -> Comparison:
-    return compare(NAMED[name], setting, range(seeds), tuned=True)
+def named(name: str, setting: str, policy: str) -> Comparison:
+    return compare(NAMED[name], setting, range(5), tuned=True, policy=policy)
 
 
-def random_one(number: int, setting: str) -> Comparison:
+def random_one(number: int, setting: str, policy: str) -> Comparison:
     """One seed can be unlucky, so a shortfall counts only if it stays over ten other seeds."""
-    first = compare(drawn(number), setting, range(1))
-    return compare(drawn(number), setting, range(1, 11)) if first.falls_short else first
+    world = drawn(number)
+    first = compare(world, setting, range(1), policy=policy)
+    return compare(world, setting, range(1, 11), policy=policy) if first.falls_short else first
 
 
 def row(name: object, found: Comparison) -> list[object]:
@@ -118,6 +123,7 @@ def main() -> None:
     parser.add_argument("--random", type=int, metavar="N", help="N drawn at random, in their place")
     parser.add_argument("--first", type=int, default=0, help="the number of the first of those")
     parser.add_argument("--settings", nargs="+", choices=list(SETTINGS), default=list(SETTINGS))
+    parser.add_argument("--policy", default="default", help="of the wrapped DAG")
     options = parser.parse_args()
     names = [name for name in NAMED if all(word in name for word in options.names)]
     if options.random:
@@ -125,9 +131,8 @@ def main() -> None:
     short = 0
     for setting in options.settings:
         with ProcessPoolExecutor() as workers:
-            results = list(
-                workers.map(random_one if options.random else named, names, [setting] * len(names))
-            )
+            run = random_one if options.random else named
+            results = list(workers.map(run, names, repeat(setting), repeat(options.policy)))
         ways = "plain / wrapped" if options.random else "plain / tuned / wrapped"
         rows = [
             row(name, found)

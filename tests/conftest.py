@@ -1,6 +1,8 @@
 import os
 import sys
 from contextlib import ExitStack
+from itertools import count
+from tempfile import TemporaryDirectory
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -15,6 +17,10 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 os.environ["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
+HOMES, NUMBERS = TemporaryDirectory(prefix="crabwrap-homes-"), count()
+REAL_HOME = os.path.expanduser("~")
+for name in ("config", "cache"):  # pip keeps its own
+    os.environ.setdefault(f"XDG_{name.upper()}_HOME", f"{REAL_HOME}/.{name}")
 
 
 def pytest_collection_modifyitems(items):
@@ -30,6 +36,10 @@ def pytest_runtest_setup(item):
     # Only scripts/pool sets this, so no test can reach a person's real schedd.
     if item.get_closest_marker("pool") and "CRABWRAP_POOL" not in os.environ:
         pytest.skip("needs the private pool: run scripts/test")
+    # Each test has an experience of its own. A hook that DAGMan starts may see only HOME.
+    home = f"{HOMES.name}/{next(NUMBERS)}"
+    os.environ["XDG_STATE_HOME"] = f"{home}/.local/state"
+    os.environ["HOME"] = home if item.get_closest_marker("pool") else REAL_HOME
 
 
 @pytest.fixture

@@ -71,6 +71,22 @@ NAMED = {
         [Hosts(8, memory_mb=8192), Hosts(2, memory_mb=16384)],
     ),
     "every node asks for too little": Scenario([Program(nodes=400, hungry=1)]),
+    "asks for four times its need": Scenario(
+        [Program(nodes=400, request_mb=8000, needs_mb=2000, needs_spread=0.3)]
+    ),
+    "asks for its few large nodes": Scenario(
+        [Program(nodes=400, request_mb=8000, hungry=0.03, hungry_mb=7000)]
+    ),
+    "asks for its few large nodes, where the pool kills": Scenario(
+        [Program(nodes=400, request_mb=8000, hungry=0.03, hungry_mb=7000)], kills=True
+    ),
+    "its last nodes are the large ones": Scenario(
+        [Program(nodes=400, request_mb=8000, hungry=range(300, 400), hungry_mb=7000)]
+    ),
+    "256 in flight, of many sizes": Scenario(
+        [Program(nodes=1500, request_mb=8000, needs_mb=2000, needs_spread=0.5, flaky=0.02)],
+        [Hosts(64)],
+    ),
     "30 leak, 470 are small": Scenario([Program(nodes=500, leaky=range(30))]),
     "100 broken, then 30 of another program": Scenario(
         [Program("a", 100, broken=1, fails_after=3), Program("b", 30, 60)], [Hosts(3)]

@@ -12,6 +12,7 @@ from crabwrap.core.decision import DEFER
 from crabwrap.core.learn import door
 from crabwrap.core.learn.knowledge import Knowledge
 from crabwrap.core.learn.observation import Peer, Surroundings, wants_matches
+from crabwrap.core.lowering import is_retried, still_lowerable
 from crabwrap.core.node import Node, Pending
 from crabwrap.core.placement import to_avoid
 from crabwrap.core.pool import Machine, Matches
@@ -28,11 +29,9 @@ class Tuned(Way):
         tries = self.tries[key] = self.tries.get(key, 0) + 1
         if ending.how == "memory":
             job.memory_mb = 2 * ending.used_mb
-        elif ending.how == "error":
+        elif ending.how in ("error", "killed"):
             job.avoids = lambda host: host.name in job.past[-2:]
-        return (
-            tries <= {"done": 0, "error": self.retries, "memory": 4, "evicted": FOREVER}[ending.how]
-        )
+        return tries <= {"done": 0, "memory": 4, "evicted": FOREVER}.get(ending.how, self.retries)
 
     def ended(self, job: Job) -> None:
         if job.ending.how == "done":
@@ -99,7 +98,10 @@ class Wrapped(Way):
             avoid = to_avoid(history, self._matches(task), barred, door.pool_seen(self.known))
             job.avoids = (lambda host: avoid.covers(host.name, host.site)) if avoid else None
             self.steps[task.name] = avoid.step_s(self.policy.pool.patience)
-        self.nodes[task.name] = node.prepared(Pending(time=self.now))
+        pending = Pending(time=self.now, asked={"memory": task.program.request_mb})
+        if is_retried(self.policy, task.name, self.own_retries):
+            pending.lowerable = still_lowerable(self.policy, history, pending.asked)
+        self.nodes[task.name] = node.prepared(pending)
         self.pool.ready.append(job)
         self.pool.wake()
 
@@ -115,9 +117,11 @@ class Wrapped(Way):
         return False
 
     def _size(self, job: Job) -> None:
-        size = self.known.sizes.get(job.task.program.name, {}).get("memory")
-        own = self.nodes[job.task.name].history.requests.get("memory", job.task.program.request_mb)
-        job.memory_mb = max(own, size.amount if size else 0)
+        program, node = job.task.program, self.nodes[job.task.name]
+        is_lowerable = bool(node.pending.lowerable)
+        job.memory_mb = door.request_of(
+            self.known, node.history, program.name, program.request_mb, None, is_lowerable
+        )
 
     def submitting(self, job: Job) -> None:
         self._size(job)
@@ -162,6 +166,7 @@ class Wrapped(Way):
     def _post(self, job: Job) -> None:
         task, known, outcome = job.task, self.known, self._outcome(job)
         node, sizes = self.nodes[task.name], repr(known.sizes)
+        node.pending.complete(outcome)
         if job in self.pool.started:
             self.pool.started.remove(job)
         around = (
@@ -193,6 +198,8 @@ class Wrapped(Way):
         began, ended = int(EPOCH + job.started), int(EPOCH + job.started + ending.seconds)
         outcome.host, outcome.site, outcome.memory_used_mb = host.name, host.site, ending.used_mb
         outcome.time, outcome.wall_s = ended, ended - began
+        if ending.how == "killed":  # between two samples of its use
+            return outcome.replace(signal=9, memory_used_mb=job.memory_mb / 2)
         if ending.how == "memory":
             return outcome.replace(
                 hold_code=34, hold_subcode=102, hold_reason="Over its memory limit"

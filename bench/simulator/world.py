@@ -19,6 +19,7 @@ class Program:
     spread: float = 0.3  # the sigma of a log-normal
     request_mb: int = 2000
     needs_mb: int = 1000
+    needs_spread: float = 0  # the sigma of a log-normal, cut off at the request
     hungry: float | range = 0  # these need `hungry_mb`
     hungry_mb: int = 3000
     leaky: float | range = 0  # these grow by their request in each quarter of their time
@@ -71,12 +72,13 @@ class Scenario:
     start_up: float = 2  # from a match to the job's start
     claim_life: float = 1200  # CLAIM_WORKLIFE: an older claim takes no new job
     collector_knows: bool = True
+    kills: bool = False  # a job that is over its memory, in place of holding it
 
 
 @dataclass
 class Ending:
     seconds: float
-    how: str  # done, error, memory or evicted
+    how: str  # done, error, memory, killed or evicted
     error: str = ""
     used_mb: float = 0
 
@@ -98,6 +100,10 @@ class Task:
             for which in (program.hungry, program.leaky, program.broken, program.fails_once)
         )
         self.bug_at = luck.random()
+        self.needs_mb = program.needs_mb
+        if program.needs_spread:
+            factor = luck.lognormvariate(0, program.needs_spread)
+            self.needs_mb = min(self.needs_mb * factor, program.request_mb)
         self.runs = 0
         self.has_failed = False
 
@@ -105,7 +111,7 @@ class Task:
         self.runs += 1
         luck, program = random.Random(f"{self.seed} {self.name} {self.runs}"), self.program
         flake, flake_at, fault_luck = luck.random(), luck.random(), luck.random()
-        needs = program.hungry_mb if self.is_hungry else program.needs_mb
+        needs = program.hungry_mb if self.is_hungry else self.needs_mb
 
         def at(share: float) -> float:
             return program.fails_after if program.fails_after is not None else self.seconds * share
@@ -117,7 +123,8 @@ class Task:
         else:
             ends.append(Ending(self.seconds, "done", used_mb=needs))
             if needs > memory_mb:
-                ends.append(Ending(min(at(0.3), self.seconds * 0.99), "memory", used_mb=needs))
+                how = "killed" if world.kills else "memory"
+                ends.append(Ending(min(at(0.3), self.seconds * 0.99), how, used_mb=needs))
         if self.is_broken:
             ends.append(Ending(min(at(self.bug_at), self.seconds * 0.999), "error", program.bug))
         flaked = Ending(min(at(flake_at), self.seconds * 0.999), "error", program.flake)

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from crabwrap.attempt.sharing import hear
 from crabwrap.core.learn import door
 from crabwrap.core.learn.knowledge import Knowledge, Place
 from crabwrap.loading.cache import policy_in_force
+from crabwrap.store.experience import Experience
 from crabwrap.store.learned import load_knowledge
 from crabwrap.store.paths import Paths
 
@@ -29,8 +32,29 @@ def knowledge_of(paths: Paths) -> Knowledge:
     """As it stands now. This writes nothing."""
     policy, _ = policy_in_force(paths.folder, keep=False)
     known = load_knowledge(paths.folder, policy)
+    hear(paths.folder, policy, known)
     door.tidy(known, policy, time.time())
     return known
+
+
+def remembered(shared: Experience) -> Knowledge:
+    """The quarantines and bans that the user's next DAG would hear of."""
+    known, now = Knowledge.blank(), time.time()
+    for level, bars in shared.all_bars().items():
+        known.barred[level] = {
+            n: bar for n, bar in bars.items() if not bar.until or bar.until > now
+        }
+    return known
+
+
+def enrolled(shared: Experience) -> list[Paths]:
+    """The user's DAGs that share this experience, and are still there."""
+    found = (Paths.of(source) for source in shared.dags())
+    return [
+        paths
+        for paths in found
+        if os.path.isdir(paths.folder.nodes) and Experience.of(paths.folder).path == shared.path
+    ]
 
 
 def health_of(family: Sequence[Knowledge], level: str) -> list[Health]:
@@ -42,7 +66,7 @@ def health_of(family: Sequence[Knowledge], level: str) -> list[Health]:
             row = rows.setdefault(name, Health(name, place.site))
             row.runs += place.runs
             row.failures += place.failures
-            if bar:
+            if bar and row.state != "banned":
                 row.state = "quarantined" if bar.until else "banned"
                 row.until, row.reason = bar.until, bar.why
     return sorted(rows.values(), key=lambda row: (row.state == "healthy", -row.failures, row.name))

@@ -74,7 +74,7 @@ def _origin(node: Node, description: Description, request: Request, amount: floa
     if is_it(own):
         return "its submit file's"
     # The queue does not say who changed a job, and an expression could have any value.
-    return "taken from its siblings, unless someone edited it" if own and own < amount else ""
+    return "taken from its siblings, unless someone edited it" if own else ""
 
 
 def _cure(status: Status, obstacle: Obstacle, nodes: list[str]) -> str:

@@ -147,7 +147,7 @@ class Payoffs:
             return True
         for resource, request, _ in RESOURCES:
             grew = (getattr(retry, request) or 0) > (getattr(failure, request) or 0)
-            if getattr(rule, f"{resource}_factor") > 1 and not grew:
+            if rule.factor(resource) > 1 and not grew:
                 return False
         delay = self.policy.delay if rule.delay is None else rule.delay
         if not delay or failure.time is None or retry.time is None:

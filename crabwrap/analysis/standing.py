@@ -167,8 +167,20 @@ class Status:
                 "bad_hosts": sorted(knowledge.barred["host"]),
                 "bad_sites": sorted(knowledge.barred["site"]),
                 "sizes": [
-                    {resource: size.amount for resource, size in sizes.items()}
+                    {resource: size.for_input(resource, None) for resource, size in sizes.items()}
                     for sizes in knowledge.sizes.values()
+                ],
+                "sized_kinds": [
+                    {
+                        "kind": self.kind_name(work),
+                        "resource": resource,
+                        "amount": size.for_input(resource, None),
+                        "asked": size.asked or None,
+                        "by_input": bool(size.slope),
+                        "from_experience": size.is_inherited,
+                    }
+                    for work, sizes in knowledge.sizes.items()
+                    for resource, size in sizes.items()
                 ],
             },
             "unmatched": [asdict(group) for group in self.unmatched],

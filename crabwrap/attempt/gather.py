@@ -9,7 +9,7 @@ import time
 from crabwrap.attempt import traces
 from crabwrap.attempt.jobs import REMOVED
 from crabwrap.condor.job import Job
-from crabwrap.condor.outcomes import outcome_of
+from crabwrap.condor.outcomes import note_lowering, outcome_of
 from crabwrap.core.causes import OUTPUT_HOLD, cause_of, speaks_for_node
 from crabwrap.core.evidence import Evidence
 from crabwrap.core.outcome import Outcome
@@ -70,6 +70,8 @@ def _as_returned(job: Job, returned: int) -> Job:
 
 def _examined(context: Context, pending: Pending, job: Job) -> tuple[Job, Outcome, Evidence]:
     outcome = outcome_of(context.node, job, context.policy)
+    if pending.lowerable:
+        note_lowering(job, outcome, pending.lowerable)
     evidence = Evidence(directory=context.directory, since=pending.time)
     if job.reruns and job.started:
         evidence.since = max(evidence.since, job.started - 1)

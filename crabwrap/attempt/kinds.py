@@ -11,13 +11,14 @@ import re
 
 from crabwrap.condor.requests import DISK, MEMORY, runtime_requests
 from crabwrap.condor.submit import Description
-from crabwrap.core.kinds import Kind, name_of, outline, transformation
+from crabwrap.core.kinds import SCRIPTS, Kind, name_of, outline, transformation
 from crabwrap.core.text import digest
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from crabwrap.attempt.context import Context
 
+_READ_BYTES = 1024**2
 _NEEDS = (
     ("MY.Requirements", "requirements"),
     ("MY.RequestCpus", "request_cpus", "RequestCpus"),
@@ -49,6 +50,40 @@ def kind_of(context: Context, description: Description) -> Kind:
     if pegasus:
         return Kind(work=work, name=name_of(pegasus, stage=stage))
     return Kind(work=work, name=name_of(spec.script or executable, arguments, stage))
+
+
+def identity_of(context: Context, description: Description, kind: Kind) -> str:
+    """The same for this kind in a DAG in another folder, until its program or a request changes."""
+    spec, written = context.spec, description.raw("arguments", "args", "shell") or ""
+    is_each_its_own = spec.script or pegasus_program(description, context.node)
+    if is_each_its_own or spec.family or _own_program(context, description):
+        command = kind.work
+    else:
+        asked = f"{_requests(context, description)} {_needs(context, description)}"
+        command = f"{kind.name} {spec.stage} {outline(written)} {asked}"
+    # A script that differs from node to node is that node's data.
+    folder = os.path.join(context.directory, description.initial_folder)
+    programs = [(context.directory, description.value("executable") or "")] + [
+        (folder, word)
+        for word in arguments_of(description).replace('"', " ").replace("'", " ").split()
+        if word.endswith(SCRIPTS)
+        if os.path.basename(word)
+        in (kind.name if command == kind.work else f"{written} {kind.name}")
+    ]
+    image = description.value("container_image", "docker_image")
+    prints = [] if is_each_its_own else [_fingerprint(*program) for program in programs]
+    return digest(f"{command} {image} {prints}", 16)
+
+
+def _fingerprint(folder: str, name: str) -> str:
+    """Of a file's size and start. One that is not here goes by its name."""
+    from zlib import crc32
+
+    path = os.path.join(folder, name)
+    if not os.path.isfile(path) or not os.access(path, os.R_OK):
+        return name
+    with open(path, "rb") as file:
+        return f"{os.fstat(file.fileno()).st_size} {crc32(file.read(_READ_BYTES))}"
 
 
 def is_another_kind(context: Context, work: str) -> bool:

@@ -5,15 +5,20 @@ The lock "learned" is shared by all hooks, so nothing asks the schedd or the col
 
 from __future__ import annotations
 
+import os
 import time
 from contextlib import contextmanager
 
+from crabwrap.attempt import sharing
+from crabwrap.attempt.meeting import is_time_to_look
 from crabwrap.attempt.pushing import push
 from crabwrap.core.errors import CrabwrapError
-from crabwrap.core.learn import door
+from crabwrap.core.learn import door, experience
+from crabwrap.core.learn.knowledge import Known
 from crabwrap.core.learn.observation import Surroundings, observe, wants_matches
 from crabwrap.core.text import digest
-from crabwrap.store.files import stamp
+from crabwrap.store.experience import Experience
+from crabwrap.store.files import stamp, write_text
 from crabwrap.store.learned import Stored
 from crabwrap.store.node import save_node
 from crabwrap.store.notice import EVERY_KIND, Notice, read_notice, write_notice
@@ -25,11 +30,13 @@ if TYPE_CHECKING:
     from crabwrap.attempt.context import Context
     from crabwrap.core.learn.door import Turn
     from crabwrap.core.learn.knowledge import Knowledge
-    from crabwrap.core.node import Node
+    from crabwrap.core.learn.observation import Running
+    from crabwrap.core.node import Node, Pending
     from crabwrap.core.outcome import Outcome
     from crabwrap.core.policy import Policy
     from crabwrap.store.folder import Folder
 
+_MOST_LOOKED_AT = 20  # kinds
 _MOST_OVERDUE_S = 3600  # for which a wait holds, while the knowledge cannot be consulted
 
 
@@ -47,6 +54,8 @@ def changing(
     with folder.lock("learned"):
         stored, slipped = Stored(folder, policy), 0.0
         known = stored.knowledge
+        sharing.hear(folder, policy, known)
+        before = experience.quarantines_in(known)
         if ran and ran.host and ran.time:
             began = ran.time - (ran.wall_s or 0)
             if door.is_closed(known, policy, ran.work or "", ran.host, ran.site, began, True):
@@ -54,6 +63,9 @@ def changing(
         yield known
         stored.save()
         _publish(folder, policy, known)
+        changes = experience.changes_since(before, known, policy, time.time())
+    if changes and policy.experience.enabled:
+        sharing.tell_bars(folder, changes)
     error = push(folder, policy, slipped, insist=bool(warn))
     if error and warn:
         warn(error)
@@ -81,6 +93,8 @@ def _publish(folder: Folder, policy: Policy, known: Knowledge) -> None:
         waits=door.waits(known),
         barred_names={work: "\n".join(names) for work, names in by_kind.items()},
         pool=pool,
+        known=list(known.known),
+        heard=known.heard,
         released=[
             w for w, sizes in known.sizes.items() if not all(s.asked for s in sizes.values())
         ],
@@ -97,10 +111,70 @@ def _carefully(folder: Folder) -> Iterator[None]:
         folder.log(f"Nothing was learned from this attempt: {error!r}")
 
 
+@contextmanager
+def _learning_from(
+    context: Context, node: Node, outcome: Outcome, has_failed: bool
+) -> Iterator[Knowledge]:
+    """As `changing`. It also looks at the running jobs, and passes on what the kind needs."""
+    folder, policy, work = context.folder, context.policy, outcome.work or ""
+    identity = node.pending and node.pending.work == work and node.pending.identity
+    running = _look(context) if outcome.lowerable else {}
+    with changing(folder, policy, ran=outcome if has_failed else None) as known:
+        if identity:
+            known.kind(work).identity = identity
+        if identity and not has_failed and work not in known.known:  # which spares a PRE the work
+            ran = Known(identity=identity, host=outcome.host, site=outcome.site)
+            experience.introduce(known, work, ran)
+            sharing.hear(folder, policy, known, again=bool(known.heard))
+        for its, jobs in running.items():
+            door.saw_running(known, policy, its, jobs)
+        yield known
+        needs = experience.needs_of(known, work, time.time()) if identity else None
+    if identity and needs:
+        sharing.tell_needs(folder, identity, needs, known.kind(work).successes)
+
+
+def _look(context: Context) -> dict[str, list[Running]]:
+    """Nothing, if another hook has looked lately."""
+    folder = context.folder
+    if not is_time_to_look(context):
+        return {}
+    from crabwrap.condor.running import running_jobs
+
+    os.makedirs(folder.tables, exist_ok=True)
+    write_text(folder.looked_file, "", sync=False, locked=False)
+    try:
+        found = running_jobs(folder.dag_id)
+    except CrabwrapError as error:
+        folder.log(f"Sizes go by the jobs that have ended alone: {error}")
+        return {}
+    return dict(sorted(found.items(), key=lambda each: -len(each[1]))[:_MOST_LOOKED_AT])
+
+
+def catch_up(context: Context, new: Pending | None, may_look: bool) -> None:
+    """For PRE. A `new` attempt is of a kind that has not been looked up in the experience."""
+    folder, policy, shared = context.folder, context.policy, Experience.of(context.folder)
+    with _carefully(folder):
+        running, matches = _look(context) if may_look else {}, None
+        if new and context.run.cluster:
+            from crabwrap.attempt.machines import matches_of
+
+            matches = matches_of(context)
+        with changing(folder, policy) as known:
+            if new and new.work and new.identity and new.work not in known.known:
+                its = experience.with_a_machine(new.identity, shared.all_bars(), matches)
+                experience.introduce(known, new.work, its)
+                sharing.hear(folder, policy, known, again=True)
+                if needs := shared.needs(new.identity):
+                    experience.take_needs(known, policy, new.work, needs, new.lowerable, matches)
+            for work, jobs in running.items():
+                door.saw_running(known, policy, work, jobs)
+
+
 def store_success(context: Context, node: Node, outcome: Outcome, run: int) -> Node:
     folder, policy, now = context.folder, context.policy, time.time()
     settled = save_node(folder, node.decided(policy, outcome, now, run))
-    with _carefully(folder), changing(folder, policy) as known:
+    with _carefully(folder), _learning_from(context, node, outcome, False) as known:
         door.tidy(known, policy, now)
         door.succeeded(known, policy, observe(policy, node.entries, outcome, now))
     return settled
@@ -115,7 +189,7 @@ def store_failure(context: Context, node: Node, outcome: Outcome, run: int) -> N
 
             around.matches = matches_of(context, outcome.host, cpus=node.history.cpus)
             around.has_asked = bool(context.run.cluster)
-        with changing(folder, policy, ran=outcome) as known:
+        with _learning_from(context, node, outcome, True) as known:
             if door.wants_peers(known, policy, node, outcome):
                 from crabwrap.attempt.surroundings import peers_of
 

@@ -78,6 +78,7 @@ def _start(context: Context, node: Node) -> Preparation:
     if turn == "fail" and not run.always_post:
         return Preparation(exit_code=FAIL, reason=save_node(folder, node.given_up()).reason)
 
+    from crabwrap.attempt.meeting import meet
     from crabwrap.attempt.submit_text import our_lines, whole_file
 
     ended = context.spec.pre and _own_pre(context, node, context.spec.pre)
@@ -103,6 +104,7 @@ def _start(context: Context, node: Node) -> Preparation:
         home=folder.home,
     )
     lines = our_lines(context, node, description, pending, notice, turn == "trial")
+    meet(context, pending, notice)
     path, text = folder.include_file(context.node), "\n".join([*lines, ""])
     if context.plan and description:
         path, text = folder.submit_file(context.node), whole_file(context, description, lines)

@@ -55,6 +55,7 @@ def settle(context: Context, node: Node, told: Told | None = None) -> Node:
         return conclude(context, node, lost)
 
     outcome, evidence = gather(context, pending, jobs, told.returned if told else None)
+    pending.complete(outcome)
     if not context.spec.post or not _ended_by_itself(outcome):
         return conclude(context, node, outcome, evidence)
     own = -outcome.signal if outcome.signal else outcome.exit_code
@@ -66,7 +67,13 @@ def settle(context: Context, node: Node, told: Told | None = None) -> Node:
 def _ended_by_itself(outcome: Outcome) -> bool:
     """As it would have without us. Our removal from hold leaves no remove reason."""
     held = outcome.hold_code is not None and outcome.remove_reason is None
-    return not (held or outcome.cause or is_blameless(outcome, cause_of(outcome)))
+    cause = cause_of(outcome)
+    if cause and outcome.lowered:
+        from crabwrap.core.lowering import suspects
+
+        if suspects(outcome, cause, None):
+            return False
+    return not (held or outcome.cause or is_blameless(outcome, cause))
 
 
 def settle_unsubmitted(context: Context, node: Node, why: str) -> Node:
@@ -100,10 +107,7 @@ def conclude(
     if context.plan:
         outcome.own_retries, outcome.unless_exit = spec.retries, spec.unless_exit
         outcome.abort_on, outcome.abort_return = spec.abort_on, spec.abort_return
-    outcome.work, outcome.work_name = (
-        outcome.work or pending.work,
-        outcome.work_name or pending.work_name,
-    )
+    pending.complete(outcome)
     run = context.run.number if pending.run is None else pending.run
     cause = cause_of(outcome, policy.report.required)
     if cause is None:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from crabwrap.attempt.kinds import kind_of, released_work
+from crabwrap.attempt import needs
+from crabwrap.attempt.kinds import identity_of, kind_of, released_work
 from crabwrap.condor.additions import Additions
 from crabwrap.condor.dagfile import variables
 from crabwrap.condor.submit import literal
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 
     from crabwrap.attempt.context import Context
     from crabwrap.condor.submit import Description
+    from crabwrap.core.history import History
     from crabwrap.core.node import Node, Pending
     from crabwrap.store.notice import Notice
 
@@ -26,7 +28,7 @@ def our_lines(
     notice: Notice,
     is_trial: bool,
 ) -> list[str]:
-    """Notes in `pending` its kind, and whether the job goes under the runner."""
+    """Notes in `pending` its kind, its needs, and whether the job goes under the runner."""
     if description and description.obstacle:
         context.folder.log(f"{context.node} runs with no changes, since {description.obstacle}.")
         return []
@@ -35,6 +37,9 @@ def our_lines(
         kind, released = kind_of(context, description), released_work(context, description)
         pending.work = released if released in notice.released else kind.work
         pending.work_name = kind.name
+        _note_needs(context, history, description, pending)
+        if context.policy.experience.enabled:
+            pending.identity = identity_of(context, description, kind)
     additions = Additions(
         policy=context.policy,
         history=history,
@@ -44,6 +49,8 @@ def our_lines(
         work=pending.work or "",
         learned_include=literal(context.folder.learned_include),
         schedd_releases=context.run.schedd_releases,
+        input_mb=pending.input_mb,
+        lowerable={resource: pending.asked[resource] for resource in pending.lowerable},
         is_scout=node.is_scout,
         is_trial=is_trial,
         is_unproven=node.has_unproven_request,
@@ -72,6 +79,15 @@ def our_lines(
         if obstacle and not history.attempts:
             context.folder.log(f"{context.node} runs without the runner: {obstacle}")
     return lines
+
+
+def _note_needs(
+    context: Context, history: History, description: Description, pending: Pending
+) -> None:
+    if context.policy.sizing.enabled:
+        pending.asked = needs.own_requests(description)
+        pending.input_mb = needs.input_mb(context, description)
+        pending.lowerable = needs.lowerable(context, description, history)
 
 
 def _keep_checkpoints(

@@ -18,6 +18,7 @@ _EVIDENCE = {
     "post_code": "its own POST exited",
 }
 _FREE = {
+    "lowered": "we had lowered its request",
     "blameless": "the node was not to blame",
     "checkpoint": "it committed a checkpoint",
     "host": "the host was at fault",

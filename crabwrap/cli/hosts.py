@@ -9,56 +9,64 @@ from collections.abc import Sequence
 import click
 from rich.table import Table
 
-from crabwrap.analysis.hosts import Health, health_of, knowledge_of
+from crabwrap.analysis.hosts import Health, enrolled, health_of, knowledge_of, remembered
 from crabwrap.cli.options import DAG, json_option
 from crabwrap.cli.terminal import clock, console, say, text, warn
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.learn.knowledge import LEVELS
 from crabwrap.launch.hosts import ban_and_clear, rebuild_knowledge
-from crabwrap.store.paths import locate
+from crabwrap.store.experience import Experience
+from crabwrap.store.paths import Paths, locate
 
 _MOST_ROWS = 30
 
 
 @click.command("hosts")
-@click.argument("dag", type=DAG)
+@click.argument("dag", type=DAG, required=False)
 @click.option(
     "--ban",
     metavar="H",
     multiple=True,
-    help="Keep the DAG off this host or site until it is cleared.",
+    help="Keep your jobs off this host or site until it is cleared.",
 )
 @click.option("--clear", metavar="H", multiple=True, help="End a ban or a quarantine.")
 @click.option("--rebuild", is_flag=True, help="Learn everything again from the nodes' state.")
 @json_option
 def hosts_command(
-    dag: str, ban: Sequence[str], clear: Sequence[str], rebuild: bool, as_json: bool
+    dag: str | None, ban: Sequence[str], clear: Sequence[str], rebuild: bool, as_json: bool
 ) -> None:
-    """Show the health of the hosts and sites that a DAG has used.
+    """Show the health of the hosts and sites that a DAG has used, or all your DAGs.
 
     \b
     Examples:
       crabwrap hosts my.dag
-      crabwrap hosts my.dag --ban node17.example.org
+      crabwrap hosts --ban node17.example.org
     """
-    paths = locate(dag)
-    if not os.path.isdir(paths.folder.nodes):
-        raise CrabwrapError(f"{dag} has no crabwrap state. Make it with: crabwrap wrap")
-    family = [paths, *paths.inner()]
+    if dag is None and rebuild:
+        raise CrabwrapError("--rebuild is for one DAG. Name it: crabwrap hosts my.dag --rebuild")
+    family = enrolled(Experience()) if dag is None else _family(dag)
     for each in family if rebuild else ():
         rebuild_knowledge(each.folder)
     if ban or clear:
-        ban_and_clear(family, [n.strip() for n in ban], [n.strip() for n in clear], warn)
-    known = [knowledge_of(each) for each in family]
+        ban, clear = ([name.strip() for name in names] for names in (ban, clear))
+        ban_and_clear(family, ban, clear, warn, is_for_all=dag is None)
+    known = [*map(knowledge_of, family), *([remembered(Experience())] if dag is None else [])]
     hosts, sites = (health_of(known, level) for level in LEVELS)
     if as_json:
         click.echo(json.dumps({"hosts": hosts, "sites": sites}, default=vars))
         return
     if not hosts and not sites:
-        say("No job of this DAG has ended on any host yet.")
+        say(f"No job of {'this DAG' if dag else 'your DAGs'} has ended on any host yet.")
     for level, rows in zip(LEVELS, (hosts, sites)):
         if rows:
             _show(level, rows)
+
+
+def _family(dag: str) -> list[Paths]:
+    paths = locate(dag)
+    if not os.path.isdir(paths.folder.nodes):
+        raise CrabwrapError(f"{dag} has no crabwrap state. Make it with: crabwrap wrap")
+    return [paths, *paths.inner()]
 
 
 def _show(level: str, rows: list[Health]) -> None:

@@ -20,6 +20,7 @@ COMMANDS = {
     "status": "status",
     "explain": "explain",
     "hosts": "hosts",
+    "experience": "experience",
     "report": "report",
     "init": "policy",
     "check": "policy",

@@ -14,6 +14,7 @@ from crabwrap.analysis.waits import doubt_in_words, kind_in_words, pause_in_word
 from crabwrap.cli.terminal import clock, text
 from crabwrap.core.causes import OUT_OF
 from crabwrap.core.learn import door
+from crabwrap.core.learn.knowledge import Size
 from crabwrap.core.text import command_line, counted, some
 from crabwrap.core.units import round_up, show_amount
 from crabwrap.store.paths import short_path
@@ -176,11 +177,22 @@ def _learned(top: Status) -> Iterator[str]:
                 until = f"in quarantine until {clock(bar.until)}" if bar.until else "out"
                 whom = some(list(filter(None, map(status.kind_name, bar.works))))
                 until += f", for {whom}" if whom else ""
+                until += ", from your experience" * bar.is_inherited
                 yield f"The {level} {name} is {until}: {bar.why}"[: 2 * _WIDTH]
         for work, sizes in knowledge.sizes.items():
-            amounts = " and ".join(f"{show_amount(r, n.amount)} of {r}" for r, n in sizes.items())
+            amounts = " and ".join(_size_in_words(*each) for each in sizes.items())
+            is_inherited = any(size.is_inherited for size in sizes.values())
+            whose = "earlier runs, in your experience," if is_inherited else "their siblings"
             who = kind_in_words(status.kind_name(work))
-            yield f"{who} start with {amounts}, which their siblings needed."
+            yield f"{who} start with {amounts}, which {whose} needed."
+
+
+def _size_in_words(resource: str, size: Size) -> str:
+    about = "about " * bool(size.slope)
+    notes = [f"not {show_amount(resource, size.asked)}"] * (size.amount < size.asked)
+    notes += ["by the size of their input"] * bool(size.slope)
+    said = f"{about}{show_amount(resource, size.for_input(resource, None))} of {resource}"
+    return f"{said} ({'; '.join(notes)})" if notes else said
 
 
 def _bad_files(top: Status) -> Iterator[str]:

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
     from crabwrap.condor.regrowth import Regrowth
     from crabwrap.condor.submit import Description
+    from crabwrap.core.causes import Cause
     from crabwrap.core.history import History
     from crabwrap.core.policy import Policy
 
@@ -52,6 +53,8 @@ class Additions(Record):
     avoid: Avoid = Avoid()
     site_list: Sequence[str] | None = None
     schedd_releases: bool = False
+    input_mb: float | None = None
+    lowerable: Mapping[Cause, float] = {}  # with what the submit file asks for
     is_scout: bool = False
     is_trial: bool = False
     is_unproven: bool = False  # we raised its request, and nobody knows if any machine has that
@@ -88,8 +91,15 @@ class Additions(Record):
             yield f"MY.CrabwrapWork = {quoted(self.work)}"
         if history.fixed or self.regrowths:  # no hook may change its requests in the queue
             yield "MY.CrabwrapFixed = true"
+        if self.input_mb:
+            yield f"crabwrap_input = {self.input_mb}"
+            yield "MY.CrabwrapInput = $(crabwrap_input)"
         yield from Raises(
-            policy=self.policy, history=history, description=self.description, work=self.work
+            policy=self.policy,
+            history=history,
+            description=self.description,
+            work=self.work,
+            lowerable=self.lowerable,
         ).lines()
         if history.cpus:
             yield f"request_cpus = {history.cpus}"
@@ -165,6 +175,7 @@ class Additions(Record):
             "slot": "LastRemoteHost",
             "site": f"MachineAttr{self.policy.pool.site_attribute}0",
         }
+        facts.update({f"{r}_asked": f"Request{r.title()}" for r in self.lowerable})
         told = ", ".join(f'"; {name}=", string(({value}) ?: "")' for name, value in facts.items())
         yield f"MY.CrabwrapFacts = strcat({told})"
         reason = f'MY.CrabwrapRemove =?= true ? strcat("{FROM_HOLD}", MY.CrabwrapFacts)'

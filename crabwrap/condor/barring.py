@@ -14,6 +14,7 @@ from __future__ import annotations
 import re
 
 from crabwrap.condor.classads import is_at, quoted
+from crabwrap.condor.sizes import macro_of
 from crabwrap.core.learn import door
 from crabwrap.core.text import digest
 from crabwrap.core.units import round_up
@@ -68,7 +69,7 @@ def macros_of(knowledge: Knowledge, policy: Policy) -> dict[str, str]:
     for work, sizes in knowledge.sizes.items():
         # A program may name a kind as it likes. No submit file has such a name as its macro.
         for resource, size in sizes.items() if work.isascii() and work.isalnum() else ():
-            macros[f"crabwrap_{resource}_{work}"] = str(round_up(size.amount))
+            macros[f"crabwrap_{resource}_{work}"] = macro_of(resource, size)
     return macros
 
 

@@ -8,7 +8,7 @@ from crabwrap.condor.barring import TOLD
 from crabwrap.condor.classads import quoted
 from crabwrap.condor.commands import edit_jobs, some_jobs
 from crabwrap.condor.requests import DISK, MEMORY, runtime_requests
-from crabwrap.core.units import round_up
+from crabwrap.condor.sizes import in_queue
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -37,21 +37,27 @@ def push_barring(dag_id: str, old: Mapping[str, str], new: Mapping[str, str]) ->
 
 
 def push_sizes(dag_id: str, policy: Policy, old: Mapping[str, str], new: Mapping[str, str]) -> None:
+    changed: dict[str, dict[str, str]] = {}  # the macros, by kind and resource
     for key in sorted({*old, *new}):
         if key.startswith("crabwrap_") and old.get(key) != new.get(key):
             _, resource, work = key.split("_", 2)
-            siblings = f"{_of_dag(dag_id)} && CrabwrapWork =?= {quoted(work)} && {_UNSTARTED}"
-            for request in (MEMORY, DISK, *runtime_requests(policy)):
-                if request.resource == resource:
-                    had, has = (round_up(int(m.get(key, 0)) / request.unit) for m in (old, new))
-                    _resize(siblings, request.attribute, had, has)
+            changed.setdefault(work, {})[resource] = key
+    for work, keys in changed.items():
+        siblings = f"{_of_dag(dag_id)} && CrabwrapWork =?= {quoted(work)} && {_UNSTARTED}"
+        for request in (MEMORY, DISK, *runtime_requests(policy)) if some_jobs(siblings, 1) else ():
+            if name := keys.get(request.resource):
+                had, has = (in_queue(request, macros.get(name)) for macros in (old, new))
+                _resize(siblings, request.attribute, had, has)
 
 
-def _resize(siblings: str, name: str, old: int, new: int) -> None:
-    if new > old:
-        edit_jobs(f"{siblings} && CrabwrapFixed =!= true && {name} < {new}", {name: str(new)})
-    else:
-        # Only a job that says how little it may have. See `Raises._least`.
+def _resize(siblings: str, name: str, old: str, new: str) -> None:
+    """Sizes that are expressions may raise some jobs, and lower others."""
+    rise = int(new) - int(old) if new.isdigit() and old.isdigit() else 0
+    if rise >= 0:
+        edit_jobs(f"{siblings} && CrabwrapFixed =!= true && {name} < {new}", {name: new})
+    if rise <= 0:
+        # Only a job that says how little it may have (see `Raises._least`), and that no person
+        # has edited.
         least = f"CrabwrapLeast{name}"
         lowered = f"max({{{new}, {least}}})"
         had_it = f"{name} >= {old} && {name} <= {old} + 1 && {least} > 0"

@@ -109,6 +109,21 @@ def _amounts(
     return [(int(n) if n == int(n) else round(n, 3)) if n > 0 else None for n in figures]
 
 
+def note_lowering(job: Job, outcome: Outcome, resources: Sequence[str]) -> None:
+    """The submit event has the first request, which a hook may have lowered in the queue.
+
+    A hook may also have raised it again, too late for the slot.
+    """
+    facts = _facts_in(job.remove_reason or "")
+    for request in (MEMORY, DISK):
+        name, field = request.resource, f"{request.resource}_mb"
+        seen = [job.slot.get(name, ""), facts.get(f"{name}_asked", "")]
+        amounts = list(filter(None, [*job.usage.get(name, ())[1:], *map(evaluated, seen)]))
+        least = round(min(amounts, default=0) * request.unit, 3)
+        if name in resources and 0 < least < (getattr(outcome, field) or 0):
+            setattr(outcome, field, int(least) if least == int(least) else least)
+
+
 def _add_hold_facts(outcome: Outcome) -> None:
     """Our periodic_remove wrote them into its reason: see additions.py."""
     from crabwrap.core.holds import is_on_exit

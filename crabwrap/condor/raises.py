@@ -12,7 +12,7 @@ from crabwrap.core.units import round_up
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator, Sequence
+    from collections.abc import Iterator, Mapping, Sequence
 
     from crabwrap.condor.requests import Request
     from crabwrap.condor.submit import Description
@@ -27,6 +27,7 @@ class Raises(Record):
     history: History
     description: Description | None
     work: str
+    lowerable: Mapping[Cause, float] = {}  # with what the submit file asks for
 
     def lines(self) -> Iterator[str]:
         history, sized = self.history, bool(self.work and self.policy.sizing.enabled)
@@ -35,7 +36,9 @@ class Raises(Record):
             amount = history.requests.get(resource, 0)
             if resource == "runtime" and not self._may_ask_by(request.attribute, *request.keys):
                 continue
-            if sized and resource not in history.fixed:
+            if resource in self.lowerable:
+                yield from self._lower(request)
+            elif sized and resource not in history.fixed:
                 yield from self._least(request)
                 yield from self._raise(request, self._at_least(resource))
             elif amount:
@@ -89,12 +92,20 @@ class Raises(Record):
         yield f"  allowed_job_duration = {round_up(self.history.requests['runtime'])}"
         yield "endif"
 
+    def _lower(self, request: Request) -> Iterator[str]:
+        """To its kind's size by the time of the submit, or its own request if there is none."""
+        resource, name = request.resource, request.attribute
+        own, least = self.lowerable[resource], self.history.requests.get(resource, 1)
+        yield f"MY.CrabwrapOwn{name} = {round_up(own / request.unit)}"
+        yield f"MY.CrabwrapLeast{name} = {round_up(least / request.unit)}"
+        size = f"max({{{least}, $(crabwrap_{resource}_{self.work}:{own})}})"
+        yield from self._raise(request, size, always=True)
+
     def _least(self, request: Request) -> Iterator[str]:
         """How far the request may come down in the queue, if its siblings' size proves needless."""
         description = self.description
         asked = description and request.amount(description.value(*request.keys))
-        # A job that has been told its request, as in -Xmx$(request_memory)m, has to keep it.
-        if description and asked and f"({request.keys[0]}".lower() not in description.head.lower():
+        if description and asked and not request.is_read_by(description):
             least = max(asked, self.history.requests.get(request.resource, 0))
             yield f"MY.CrabwrapLeast{request.attribute} = {round_up(least / request.unit)}"
 

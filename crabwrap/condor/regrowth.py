@@ -131,7 +131,7 @@ def regrowths(
         largest = max((getattr(m, f"{resource}_mb") for m in machines), default=float("inf"))
         most, factor = (
             min(getattr(policy.limits, resource), largest),
-            getattr(rule, f"{resource}_factor"),
+            rule.factor(resource),
         )
         if raises > 0 and factor > 1:
             raised = round_up(history.requests.get(resource, 0) / request.unit)

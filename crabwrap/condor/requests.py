@@ -11,10 +11,15 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
 
+    from crabwrap.condor.submit import Description
     from crabwrap.core.causes import Cause
     from crabwrap.core.ladders import Ladder
     from crabwrap.core.policy import Policy
 
+_GIVEN_TO_THE_JOB = (
+    "arguments", "args", "shell", "environment", "env", "java_vm_args", "java_vm_arguments",
+    "MY.Arguments", "MY.Args", "MY.Environment",
+)  # fmt: skip
 _SECONDS = {"seconds": 1, "minutes": 60, "hours": 3600}
 
 
@@ -35,6 +40,14 @@ class Request(Record):
                 pass
         value = evaluated(text or "")
         return None if value is None else value * self.unit
+
+    def is_read_by(self, description: Description) -> bool:
+        """Whether the job is told this request, as in -Xmx$(request_memory)m or $$(Memory)."""
+        names = {name.lower() for name in self.keys}
+        given = "\n".join(description.raw(key) or "" for key in _GIVEN_TO_THE_JOB)
+        wanted = names | description.macros_in(description.raw(*self.keys) or "")
+        _, _, at_match = description.expand(given).lower().partition("$$(")
+        return self.resource in at_match or not wanted.isdisjoint(description.macros_in(given))
 
     def as_macro(self) -> str:
         return first_of(*reversed(self.keys))  # a +Attribute beats the command

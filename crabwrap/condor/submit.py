@@ -159,6 +159,22 @@ class Description:
         when = self.value("when_to_transfer_output", "WhenToTransferOutput") or ""
         return when.upper() == "ON_SUCCESS" or bool(self.raw("success_exit_code"))
 
+    @property
+    def initial_folder(self) -> str:
+        return self.value("initialdir", "initial_dir", "iwd") or ""
+
+    def macros_in(self, text: str) -> set[str]:
+        """Those that the text refers to, by any function and at any depth, in lower case."""
+        found: set[str] = set()
+        unread = [text]
+        while unread:
+            text = unread.pop()
+            names = re.findall(r"\$\w*\(([\w.+]+)", text) if "$" in text else []
+            for name in set(map(_key, names)) - found:
+                found.add(name)
+                unread.append(self._values.get(name, ""))
+        return found
+
     def expand(self, text: str) -> str:
         """Macros that only exist at submit time, such as `$(Cluster)`, stay as they are."""
 

@@ -102,6 +102,9 @@ def _judge(
         verdict = "It goes on from its new checkpoint, and spends no budget."
     else:
         rule = policy.match(outcome, cause) or (_OWN_RETRY if outcome.own_retries else None)
+        verdict = _make_amends(policy, history, outcome, rule, decision, seed)
+        if verdict:
+            return None, verdict
         verdict = _apply(policy, history, outcome, rule, decision, seed)
 
     if outcome.learned.get("breaker") == "abort" and decision.action != "succeed":
@@ -113,6 +116,30 @@ def _judge(
     if decision.action == "retry" and tried >= backstop(outcome.own_retries):
         decision.action, verdict = "fail", f"It stops after {tried} attempts."
     return rule, verdict
+
+
+def _make_amends(
+    policy: Policy,
+    history: History,
+    outcome: Outcome,
+    rule: Rule | None,
+    decision: Decision,
+    seed: int,
+) -> str:
+    """For a failure that our lowering may have caused. Empty for any other."""
+    if not (outcome.lowerable and decision.cause):
+        return ""
+    from crabwrap.core.lowering import MOST_MISTAKES, restore, suspects
+
+    if history.mistakes >= MOST_MISTAKES or not suspects(outcome, decision.cause, rule):
+        return ""
+    decision.action, decision.free = "retry", "lowered"
+    said = [restore(history, outcome, decision)]
+    if rule and rule.action == "retry":  # the failure may still be what it seems
+        others = rule.replace(memory_factor=1, disk_factor=1)
+        retry = Retry(policy=policy, rule=others, history=history, outcome=outcome, seed=seed)
+        said += apply_effects(retry, decision)
+    return ", ".join(said) + "."
 
 
 def backstop(own_retries: int | None) -> int:

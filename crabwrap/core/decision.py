@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from crabwrap.core.causes import Cause
 
     Action = Literal["succeed", "retry", "park", "fail", "abort", "unreached"]
-    Excuse = Literal["blameless", "checkpoint", "host", "outage"]
+    Excuse = Literal["blameless", "checkpoint", "host", "outage", "lowered"]
 
 # What a hook tells DAGMan.
 GO_ON, RETRY, FAIL, ABORT, DEFER, SKIP = range(6)

@@ -14,6 +14,7 @@ from crabwrap.core.units import show_amount, show_time
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator, Sequence
+    from typing import Literal
 
     from crabwrap.core.causes import Cause
     from crabwrap.core.decision import Decision
@@ -31,11 +32,16 @@ class Effects(Record):
     delay: float | None = None
     backoff: float = 1
     jitter: float = 0
-    memory_factor: float = 1
-    disk_factor: float = 1
+    memory_factor: float | Literal["auto"] = 1
+    disk_factor: float | Literal["auto"] = 1
     runtime_factor: float = 1
     change_host: bool = False
     change_site: bool = False
+
+    def factor(self, resource: str) -> float:
+        """`auto` doubles, where siblings suggest no step."""
+        factor = getattr(self, f"{resource}_factor")
+        return 2 if factor == "auto" else float(factor)
 
 
 class Retry(Record):
@@ -81,12 +87,12 @@ def no_raise(policy: Policy, rule: Effects, outcome: Outcome, decision: Decision
 def _growth(
     policy: Policy, rule: Effects, outcome: Outcome, decision: Decision, resource: Cause
 ) -> Growth | None:
-    factor = getattr(rule, f"{resource}_factor")
-    if factor <= 1:
+    if rule.factor(resource) <= 1:
         return None
     from crabwrap.core.growth import growth_of
 
-    return growth_of(policy, outcome, decision, resource, factor)
+    step = outcome.learned.get("step", 0) * (getattr(rule, f"{resource}_factor") == "auto")
+    return growth_of(policy, outcome, decision, resource, rule.factor(resource), step)
 
 
 def _grow(retry: Retry, decision: Decision) -> Iterator[str]:

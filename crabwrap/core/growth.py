@@ -35,9 +35,14 @@ class Growth(Record):
 
 
 def growth_of(
-    policy: Policy, outcome: Outcome, decision: Decision, resource: Cause, factor: float
+    policy: Policy,
+    outcome: Outcome,
+    decision: Decision,
+    resource: Cause,
+    factor: float,
+    step: float,
 ) -> Growth:
-    """`decision` has the cause, and the requests as they stand."""
+    """`decision` has the cause, and the requests as they stand. A `step` beats the factor."""
     asked, used = getattr(decision, _FIELDS[resource][0]), getattr(outcome, _FIELDS[resource][1])
     if resource == "runtime":
         return _more_time(policy, outcome, decision, factor)
@@ -49,7 +54,7 @@ def growth_of(
     # A job that was not held for it only looks short, and may have met a host that was.
     is_sure = outcome.exit_code is None and outcome.signal is None or bool(outcome.cause)
     wanted, short = factor * had, max(_slot(outcome, resource), _refused(outcome, resource))
-    wanted = wanted if wanted > short else factor * short
+    wanted = step if step > max(had, short) else wanted if wanted > short else factor * short
     if not wanted:
         return Growth(words=f"Nothing shows how much {resource} it had, so none can be added.")
     growth = _up_to_limit(policy, resource, asked, max(used or 0, short), wanted)

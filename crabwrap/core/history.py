@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from crabwrap.core.decision import Action
     from crabwrap.core.outcome import Outcome, Resubmit
 
+_COUNTERS = {"blameless": "blameless", "checkpoint": "continuations", "lowered": "mistakes"}
+
 
 class Charge(Record):
     """A failure that spent budget. Its place and time tell whether to give that back later."""
@@ -44,6 +46,7 @@ class History(Record):
     refunds: int = 0
     blameless: int = 0
     continuations: int = 0
+    mistakes: int = 0  # failures on a request that we had lowered
     unraised: Sequence[Cause] = ()  # what it has run out of, and been retried with no more of
     stopped: Action | None = None  # the action that ended the retries
 
@@ -72,12 +75,9 @@ class History(Record):
                 time=outcome.time,
             )
             new.charges = [*new.charges, charge]
-        elif decision.free == "blameless":
-            new.blameless += 1
-        elif decision.free == "checkpoint":
-            new.continuations += 1
         else:
-            new.refunds += 1
+            counter = _COUNTERS.get(decision.free, "refunds")
+            setattr(new, counter, getattr(new, counter) + 1)
         return new
 
     def charges_but(self, refunded: Sequence[int]) -> list[Charge]:

@@ -48,6 +48,7 @@ _FACTS: dict[str, Any] = {
     "outage_from": (int, float),
     "outage_until": (int, float),
     "largest": (int, float),
+    "step": (int, float),
 }
 _EVIDENCE = frozenset(
     ("exit_code", "signal", "report_code", "pre_code", "post_code", "hold_code", "hold_reason",
@@ -100,6 +101,8 @@ def _outcome(values: dict[str, Any]) -> Outcome:
     if values.get("cause", "exit") not in CAUSES:
         cause = values["cause"]
         raise CrabwrapError(f"{cause!r} is not a cause. {did_you_mean(cause, CAUSES)}")
+    if not all(resource in ("memory", "disk") for resource in values.get("lowerable", ())):
+        raise CrabwrapError('lowerable can list only "memory" and "disk".')
     for rerun in values.get("reruns", ()):
         if not isinstance(rerun, dict):
             example = '{"host": "wn-a", "failed": true}'

@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
     from typing import Literal
 
+    from crabwrap.core.causes import Cause
     from crabwrap.core.decision import Action, Decision
     from crabwrap.core.evidence import Evidence
     from crabwrap.core.outcome import Outcome
@@ -104,10 +105,22 @@ class Pending(Record):
     home: str | None = None  # where the state folder was
     work: str | None = None  # its kind
     work_name: str | None = None
+    identity: str | None = None  # that kind's, in the user's experience
+    input_mb: float | None = None
+    asked: Mapping[Cause, float] = {}  # by its submit file
+    lowerable: Sequence[Cause] = ()
     # From `gather` on. The node's own POST may move the logs away, and then defer or be killed.
     outcome: Outcome | None = None
     evidence: Evidence | None = None
     known: Mapping[str, str] = {}  # the values of that POST's macros
+
+    def complete(self, outcome: Outcome) -> None:
+        """Adds what only PRE knew, where the outcome does not say otherwise."""
+        ours = {f"own_{resource}_mb": amount for resource, amount in self.asked.items()}
+        names = ("work", "work_name", "input_mb", "lowerable")
+        for name, value in {**ours, **{name: getattr(self, name) for name in names}}.items():
+            if value and not getattr(outcome, name):
+                setattr(outcome, name, value)
 
 
 class Attempt(Record):

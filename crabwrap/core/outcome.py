@@ -31,6 +31,7 @@ if TYPE_CHECKING:
         doubted: bool  # its retry looks hopeless, and waits
         largest: float  # of the request that ran out, on any machine; 0 if nobody knows
         sized: bool  # its request came from its siblings
+        step: float  # what its siblings suggest for the request that ran out
         breaker: Literal["abort"]
 
 
@@ -71,6 +72,10 @@ class Outcome(Record):
     work: str | None = None  # names the node's kind: nodes with one program and the same requests
     work_name: str | None = None  # that kind, for people
     learned: Facts = {}
+    input_mb: float | None = None  # the size of its declared input files
+    own_memory_mb: float | None = None  # what the submit file asks for, if that is a constant
+    own_disk_mb: float | None = None
+    lowerable: Sequence[Cause] = ()  # the requests that could be set below that
     own_retries: int | None = None
     unless_exit: int | None = None
     abort_on: int | None = None
@@ -84,6 +89,17 @@ class Outcome(Record):
     @property
     def is_held(self) -> bool:
         return self.hold_code is not None or self.hold_reason is not None
+
+    @property
+    def lowered(self) -> list[Cause]:
+        """The requests that we had set below the submit file's."""
+        return [
+            resource
+            for resource in self.lowerable
+            if 0
+            < (getattr(self, f"{resource}_mb") or 0)
+            < (getattr(self, f"own_{resource}_mb") or 0)
+        ]
 
     @property
     def guilty_hosts(self) -> list[str]:

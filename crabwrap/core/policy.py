@@ -66,8 +66,13 @@ class QuarantineTable(Record):
 
 class SizingTable(Record):
     enabled: bool = False
-    nodes: int = 4
-    share: float = 0.34
+    lower: bool = False
+    nodes: int = 2
+    share: float = 0
+
+
+class ExperienceTable(Record):
+    enabled: bool = False
 
 
 class HopelessTable(Record):
@@ -182,6 +187,7 @@ class Policy(Record):
     report: ReportTable = ReportTable()
     quarantine: QuarantineTable = QuarantineTable()
     sizing: SizingTable = SizingTable()
+    experience: ExperienceTable = ExperienceTable()
     hopeless: HopelessTable = HopelessTable()
     breaker: BreakerTable = BreakerTable()
     runner: RunnerTable = RunnerTable()

@@ -58,6 +58,13 @@ def _in_range(typed: object, value: float) -> float:
     return int(value) if value == int(value) else value
 
 
+def input_class(size_bytes: float) -> float | None:
+    """In MB, to the nearest of eight steps in each doubling: each value can make an autocluster."""
+    from math import log2
+
+    return float(f"{2 ** (round(8 * log2(size_bytes)) / 8 - 20):.3g}") if size_bytes >= 1 else None
+
+
 def show_size(mb: float) -> str:
     for unit, scale in (("TB", 1024**2), ("GB", 1024)):
         if mb >= scale:

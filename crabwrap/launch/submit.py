@@ -24,6 +24,7 @@ from crabwrap.launch.progress import (
     refuse_if_discarded,
 )
 from crabwrap.launch.wrap import wrap_for_run
+from crabwrap.store.experience import Experience
 from crabwrap.store.files import remove
 from crabwrap.store.node import all_nodes
 from crabwrap.store.paths import Paths, short_path
@@ -112,6 +113,8 @@ def submit(paths: Paths, flags: Sequence[str], directory: str) -> int | None:
             keep_progress(paths, last)
         if not paths.by_hand:
             _note_submission(paths, flags, directory)
+        else:  # its policy is in its SCRIPT lines, and may want this
+            Experience().note_in(folder)
         return _hand_over(paths, flags, directory, last)
 
 

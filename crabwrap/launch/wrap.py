@@ -24,6 +24,7 @@ from crabwrap.launch.rewrite import Rewriter
 from crabwrap.launch.survey import Survey, can_take_hooks, is_wired_by_hand
 from crabwrap.loading.cache import last_choice, policy_in_force
 from crabwrap.loading.policy_file import PolicyLike, as_origin, load_policy
+from crabwrap.store.experience import Experience
 from crabwrap.store.files import stamp, write_json, write_text
 from crabwrap.store.folder import wrapped_name
 from crabwrap.store.graph import Graph
@@ -192,6 +193,9 @@ class Wrapper:
             policy_in_force(
                 folder, origin if isinstance(origin, str) else dict(origin), self.policy.settings
             )
+            Experience().note_in(folder)
+            if self.policy.experience.enabled:
+                Experience().enrol(folder, paths.source)
             name = json.dumps(os.path.basename(paths.source))
             write_text(paths.wrapped, chain([f"{HEADER}{name}\n"], text))
         dag.top.nodes.clear()  # with no cycle, the nodes are freed at once

@@ -62,6 +62,7 @@ def _expression(value: str) -> str:
 _CONVERT: dict[str, Callable[[Any], object]] = {
     "time": units.seconds,
     "time_or_auto": lambda v: "auto" if str(v).strip().lower() == "auto" else units.seconds(v),
+    "factor_or_auto": lambda v: "auto" if isinstance(v, str) else v,
     "memory": lambda v: units.round_up(units.megabytes(v)),
     "disk": lambda v: units.round_up(units.megabytes(v, bare=None)),
     "hold_code": lambda v: ":".join(str(int(part)) for part in str(v).split(":")),

@@ -50,6 +50,8 @@ class Folder:
         self.tables = self.file("learned")
         self.quarantines_file = self.file("learned/quarantines.json")
         self.bans_file = self.file("bans.json")
+        self.looked_file = self.file("learned/looked")  # dates the last look at running jobs
+        self.experience_file = self.file("experience")  # names the user's folder for that
         self.learned_include = self.file("learned.macros")  # any NAME.inc could be a node's
         self.old_learned_include = self.file("learned.inc")
         self.hooks_log = self.file("hooks.log")

@@ -30,13 +30,22 @@ if TYPE_CHECKING:
     from crabwrap.store.folder import Folder
 
 CODEC = Codec(
-    objects=(Bar, rows.Place, rows.Kind, rows.Fit, rows.Prospects, rows.Pause, rows.Doubt),
-    lists=(rows.Mark, rows.Result, rows.Outage, rows.Size),
+    objects=(
+        Bar,
+        rows.Place,
+        rows.Kind,
+        rows.Fit,
+        rows.Prospects,
+        rows.Pause,
+        rows.Doubt,
+        rows.Size,
+    ),
+    lists=(rows.Mark, rows.Result, rows.Outage, rows.Sample, rows.Known),
 )
 _START = '{"version": 2, '
 
 
-class _Bars(Record):
+class Barred(Record):
     barred: dict[str, dict[str, Bar]]
 
 
@@ -50,7 +59,10 @@ class Stored:
         # With no such file, any bans are those that release 1.0 kept among the quarantines.
         for level, bans in (self._bars_in(folder.bans_file) or {}).items():
             bars = self.knowledge.barred[level]
-            self.knowledge.barred[level] = {**{n: b for n, b in bars.items() if b.until}, **bans}
+            self.knowledge.barred[level] = {
+                **{name: bar for name, bar in bars.items() if not bar.is_own_ban},
+                **bans,
+            }
 
     def _table(self, name: str) -> Rows:
         cls, most = (rows.Kind, MOST_KINDS) if name == "kind" else (rows.Place, MOST_PLACES)
@@ -86,7 +98,7 @@ class Stored:
         if values is None:
             return None
         with suppress(DamagedError):
-            if (barred := CODEC.decode(_Bars, values).barred).keys() == set(LEVELS):
+            if (barred := CODEC.decode(Barred, values).barred).keys() == set(LEVELS):
                 self._read[path] = values["barred"]
                 return barred
         if self._mend:
@@ -112,7 +124,7 @@ class Stored:
 
     def _save_bars(self, path: str, are_bans: bool) -> None:
         plain = {
-            level: {name: vars(bar) for name, bar in bars.items() if (not bar.until) == are_bans}
+            level: {name: vars(bar) for name, bar in bars.items() if bar.is_own_ban == are_bans}
             for level, bars in self.knowledge.barred.items()
         }
         if plain != self._read.get(path, {level: {} for level in LEVELS}):

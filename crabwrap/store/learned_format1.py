@@ -75,7 +75,7 @@ def _in_format2(old: dict[str, Any]) -> dict[str, Any]:
         },
         "kinds": kinds,
         "sizes": {
-            work: {resource: [amount, 0] for resource, amount in amounts.items()}
+            work: {resource: {"amount": amount} for resource, amount in amounts.items()}
             for work, amounts in old.get("sizes", {}).items()
         },
         "pauses": {work: {**pause, "name": ""} for work in sorted(paused)[:20]},

@@ -30,6 +30,8 @@ class Notice(Record):
     waits: Mapping[str, float] = {}  # see `learn.door.waits`
     barred_names: Mapping[str, str] = {}  # by kind: its hosts and sites, one to a line
     pool: PoolSeen = PoolSeen()
+    known: Sequence[str] = ()  # the kinds that have been looked up in the user's experience
+    heard: str = ""  # as `Experience.news` was then
     released: Sequence[str] = ()  # the kinds that have a size from release 1.0
 
     def barred_for(self, work: str) -> set[str]:

@@ -1,129 +1,142 @@
-"""Nodes start with a larger request once that has worked for siblings that ran out."""
+"""A kind's nodes start with the request that would have cost least over their siblings."""
 
 import pytest
 from core.dags import OFF, Dag, machine, matching, policy_with
 
 from crabwrap.core.causes import NO_MACHINE
-from crabwrap.core.learn.knowledge import Size
+from crabwrap.core.history import History
+from crabwrap.core.learn import door
+from crabwrap.core.learn.knowledge import Fit, Size
+from crabwrap.core.learn.observation import Running
+from crabwrap.core.learn.sizing import KEPT, is_trusted
+
+HOUR = 3600
+LOWER = {"lower": True}
+ASKS = {"own_memory_mb": 8192, "lowerable": ["memory"], "wall_s": HOUR}
 
 
-def sized(worked=(2000, 2000, 2000), short=4, fitted=0, **tables):
-    """So many nodes fit in 1000 MB, so many run out, and some of those succeed with more."""
+def sized(short=2, worked=2, fitted=0, used=1500, **tables):
+    """So many nodes fit in 1000 MB, so many run out, and some of those succeed with 2000."""
     dag = Dag(**tables)
     for _ in range(fitted):
-        dag.succeeds(memory_mb=1000)
+        dag.succeeds(memory_mb=1000, memory_used_mb=900, wall_s=HOUR)
     for n in range(short):
-        dag.runs_out(f"big{n}")
-    for n, request in enumerate(worked):
-        dag.succeeds(f"big{n}", memory_mb=request)
+        dag.runs_out(f"big{n}", wall_s=HOUR)
+    for n in range(worked):
+        dag.succeeds(f"big{n}", memory_mb=2000, memory_used_mb=used, wall_s=HOUR)
     return dag
 
 
-def size(dag):
-    return dag.known.sizes["fit"]["memory"].amount if dag.known.sizes else None
+def size(dag, resource="memory", input_mb=None):
+    found = dag.known.sizes.get("fit", {}).get(resource)
+    return found and found.for_input(resource, input_mb)
 
 
-def successes_to_shrink(dag, **facts):
-    before = size(dag)
-    for count in range(1, 40):
-        dag.succeeds(**{"memory_mb": before, **facts})
-        if size(dag) != before:
-            return count
-    return None
+def thrifty(*uses, **facts):
+    """Each node asks for 8 GB, and gets its kind's size if that is enough."""
+    dag = Dag(sizing=LOWER)
+    for use in uses:
+        succeeds(dag, use, **facts)
+    return dag
 
 
-def test_the_others_start_with_the_median_of_the_requests_that_worked():
-    dag = sized([8000, 2000, 3000])
-    assert dag.known.sizes == {"fit": {"memory": Size(amount=3000, asked=1000)}}
+def succeeds(dag, use, node=None, **facts):
+    request = size(dag) if use <= (size(dag) or 0) else 8192
+    return dag.succeeds(node, **{**ASKS, "memory_mb": request, "memory_used_mb": use, **facts})
+
+
+def needs(dag, resource="memory"):
+    return [sample.need for sample in dag.known.kinds["fit"].fits[resource].samples]
+
+
+# Raising.
+
+
+def test_the_others_start_with_a_little_more_than_was_used():
+    assert size(sized()) == 2000
+    assert size(sized(short=20, worked=20)) == 1536
 
 
 @pytest.mark.parametrize(
     "story, amount",
     [
-        ({"worked": [2000, 2000]}, None),
-        ({"worked": [2000, 2000, None]}, None),
-        ({"short": 3}, None),
-        ({"fitted": 7}, 2000),
-        ({"fitted": 8}, None),
-        ({"fitted": 50, "short": 10}, None),
-        ({"fitted": 50, "short": 11}, 2000),
-        ({"fitted": 4, "sizing": {"share": 0.5}}, 2000),
-        ({"fitted": 5, "sizing": {"share": 0.5}}, None),
-        ({"sizing": {"nodes": 5}}, None),
-        ({"short": 30, "sizing": {"nodes": 50}}, 2000),
+        ({"worked": 0}, None),
+        ({"short": 1, "worked": 1}, None),
+        ({"worked": 1, "used": 1990}, 2000),
+        ({"short": 1, "worked": 1, "used": 1990, "sizing": {"nodes": 1}}, 2000),
+        ({"sizing": {"nodes": 3}}, None),
+        ({"fitted": 2, "used": 1990, "sizing": {"share": 0.5}}, 2000),
+        ({"fitted": 3, "used": 1990, "sizing": {"share": 0.5}}, None),
         ({"sizing": OFF}, None),
     ],
 )
-def test_enough_must_run_out_and_three_must_succeed(story, amount):
+def test_enough_must_run_out_and_the_size_must_have_worked(story, amount):
     assert size(sized(**story)) == amount
 
 
-def test_the_last_shortage_can_come_after_the_successes():
-    dag = sized(short=3)
-    dag.runs_out()
-    assert size(dag) == 2000
-
-
-def test_siblings_that_fit_meanwhile_count_against_it():
-    dag = sized(short=3)
-    dag.succeeds(times=8, memory_mb=1000, memory_used_mb=1000)
-    dag.runs_out()
+def test_a_few_that_need_a_little_more_are_worth_it_and_a_few_that_need_far_more_are_not():
+    assert size(sized(fitted=30, used=1100)) == 1280
+    dag = sized(fitted=30, worked=0)
+    for name in ("big0", "big1"):
+        dag.succeeds(name, memory_mb=16000, memory_used_mb=15000, wall_s=HOUR)
     assert size(dag) is None
 
 
 def test_one_node_is_one_sibling_however_often_it_runs_out():
-    dag = sized(short=2, worked=[2000, 2000])
+    dag = Dag()
     for request in (1000, 2000, 4000):
         dag.runs_out("huge", memory_mb=request)
-    dag.succeeds("huge", memory_mb=8000)
-    assert size(dag) is None
+    assert needs(dag) == [4000]
+    dag.succeeds("huge", memory_mb=8000, memory_used_mb=5000)
+    assert (needs(dag), size(dag)) == ([5000], None)
 
 
-@pytest.mark.parametrize("other", [{"work": "plot"}, {"work": None}, {"memory_mb": 32 * 1024}])
-def test_a_node_of_another_kind_or_whose_request_cannot_grow_does_not_count(other):
-    dag = sized(short=3)
-    dag.runs_out(**other)
-    assert size(dag) is None
+@pytest.mark.parametrize("work", ["plot", None])
+def test_a_node_of_another_kind_does_not_count(work):
+    dag = sized(short=1, worked=1)
+    dag.runs_out(work=work)
+    assert not dag.known.sizes
 
 
 @pytest.mark.parametrize(
-    "resource, field, hold",
-    [("disk", "disk_mb", {"hold_subcode": 104}), ("runtime", "runtime_s", {"hold_code": 46})],
+    "resource, field, use, hold, amount",
+    [
+        ("disk", "disk_mb", {"disk_used_mb": 1200}, {"hold_subcode": 104}, 1664),
+        ("runtime", "runtime_s", {"wall_s": 1200}, {"hold_code": 46}, 1560),
+    ],
 )
-def test_disk_and_time_are_sized_too(resource, field, hold):
+def test_disk_and_time_are_sized_too_with_a_margin(resource, field, use, hold, amount):
+    dag = Dag()
+    for n in range(20):
+        dag.runs_out(f"n{n}", **hold, **{field: 1000})
+        dag.succeeds(f"n{n}", **{field: 2000}, **use)
+    assert (needs(dag, resource)[0], size(dag, resource)) == (1500, amount)
+
+
+def test_it_comes_back_down_once_it_proves_needless():
     dag = sized()
-    for name in "ABCD":
-        dag.runs_out(name, **hold, **{field: 100})
-        dag.succeeds(name, **{field: 200})
-    assert dag.known.sizes["fit"] == {
-        "memory": Size(amount=2000, asked=1000),
-        resource: Size(amount=200, asked=100),
-    }
+    dag.succeeds(times=KEPT, memory_mb=size(dag), memory_used_mb=500, wall_s=HOUR)
+    assert dag.known.sizes == {}
+    assert len(needs(dag)) == KEPT
 
 
-def test_it_rises_again_when_many_run_out_of_the_new_size():
-    dag = sized()
-    for name in "ABCD":
-        assert size(dag) == 2000
-        dag.runs_out(name, memory_mb=2000)
-        dag.succeeds(name, memory_mb=4000)
-    assert size(dag) == 4000
+def test_use_over_a_request_that_the_pool_does_not_enforce_is_no_need():
+    dag = sized(fitted=0)
+    dag.succeeds(memory_mb=1000, memory_used_mb=5000)
+    assert needs(dag)[-1] == 1000
 
 
-@pytest.mark.parametrize("used, successes", [(900, 20), (910, None), (2000, None), (None, None)])
-def test_it_comes_back_down_when_few_of_the_latest_nodes_needed_it(used, successes):
-    dag = sized()
-    assert successes_to_shrink(dag, memory_used_mb=used) == successes
-    assert size(dag) == (None if successes else 2000)
+def test_the_default_never_lowers():
+    dag = Dag()
+    dag.succeeds(times=10, memory_mb=8192, memory_used_mb=100, **ASKS)
+    assert dag.known.sizes == {}
 
 
-def test_it_comes_down_to_a_smaller_request_that_has_worked():
-    dag = sized([2000, 8000, 8000], sizing={"share": 0.5})
-    assert (size(dag), successes_to_shrink(dag, memory_used_mb=1500), size(dag)) == (8000, 1, 2000)
-
-
-def test_few_is_half_the_share_that_raised_it():
-    assert successes_to_shrink(sized(sizing={"share": 0.5}), memory_used_mb=500) == 12
+def test_a_size_of_release_1_stays_until_there_is_news():
+    dag = Dag()
+    dag.known.sizes["fit"] = {"memory": Size(amount=3000)}
+    dag.succeeds(memory_mb=3000, memory_used_mb=2500, own_memory_mb=1000)
+    assert size(dag) == 3000
 
 
 def test_a_policy_that_turns_it_off_drops_the_sizes():
@@ -134,22 +147,212 @@ def test_a_policy_that_turns_it_off_drops_the_sizes():
 
 
 def test_a_decision_says_when_the_request_came_from_siblings():
-    dag, said = sized(), " Its request came from what its siblings needed."
-    assert dag.fails(memory_mb=2000).reason.endswith(said)
+    dag, said = sized(short=3), " Its request came from what its siblings needed."
+    assert dag.fails(memory_mb=size(dag)).reason.endswith(said)
     assert not dag.fails(memory_mb=1000).reason.endswith(said)
-    assert not dag.fails("big3", memory_mb=2000).reason.endswith(said)
+    assert not dag.fails("big2", memory_mb=size(dag)).reason.endswith(said)
 
 
 def test_the_first_retries_go_ahead_of_new_nodes_to_find_a_size_early():
-    dag = sized(short=9, worked=[], hopeless=OFF)
+    dag = sized(short=9, worked=0, hopeless=OFF)
     assert [node.is_scout for node in dag.nodes.values()] == [True] * 8 + [False]
+    dag.fails("A", memory_mb=1000)
+    assert not dag.nodes["A"].is_scout
 
 
-@pytest.mark.parametrize("worked, is_scout", [(2, True), (3, False)])
-def test_not_once_three_have_worked(worked, is_scout):
-    dag = sized([2000] * worked, hopeless=OFF)
-    dag.runs_out("A")
-    assert dag.nodes["A"].is_scout is is_scout
+# The step after a shortage.
+
+
+def test_siblings_suggest_the_first_step_and_a_second_doubles():
+    dag = sized(short=20, worked=20, used=1200)
+    assert dag.runs_out("A", wall_s=HOUR).memory_mb == 1280
+    assert dag.runs_out("A", memory_mb=1280).memory_mb == 2560
+
+
+def test_with_no_sibling_that_has_ended_it_doubles():
+    assert sized(short=5, worked=0).runs_out().memory_mb == 2000
+
+
+def test_a_step_passes_the_use_and_the_slot():
+    dag = sized(short=20, worked=20, used=1200)
+    assert dag.runs_out(memory_used_mb=1900).memory_mb == 3800
+    assert dag.runs_out(slot_memory_mb=1536, memory_used_mb=1100).memory_mb == 2200
+
+
+def test_a_factor_that_is_a_number_stands():
+    dag = sized(short=20, worked=20, used=1200)
+    rules = [r.replace(memory_factor=3) if r.name == "memory" else r for r in dag.policy.rules]
+    dag.policy = dag.policy.replace(rules=rules)
+    assert dag.runs_out().memory_mb == 3000
+
+
+# Lowering.
+
+
+def test_the_margin_shrinks_as_siblings_agree():
+    assert [size(thrifty(*[2000] * n)) for n in (1, 2, 4, 32)] == [2816, 2688, 2304, 2048]
+
+
+def test_a_kind_that_uses_what_it_asks_for_keeps_it():
+    assert thrifty(7000, 8000, 7500).known.sizes == {}
+
+
+def test_a_rare_outlier_is_left_to_fail_unless_it_holds_many_cores_or_is_common():
+    rare, common = [7000, *[1000] * 31], [7000, 1000] * 16
+    assert size(thrifty(*rare)) == 1024
+    assert (size(thrifty(*rare, cpus=32)) or 8192) >= 7000
+    assert (size(thrifty(*common)) or 8192) >= 7000
+
+
+def test_a_long_outlier_counts_for_more():
+    dag = thrifty(*[1000] * 31)
+    succeeds(dag, 7000, wall_s=40 * HOUR)
+    assert (size(dag) or 8192) >= 7000
+
+
+@pytest.mark.parametrize(
+    "use, wall_s, trusted",
+    [
+        (None, 999, False),
+        (0, 999, False),
+        (1, 60, True),
+        (31, 59, False),
+        (32, 5, True),
+        (999, 4, False),
+    ],
+)
+def test_a_short_jobs_peak_is_not_trusted(use, wall_s, trusted):
+    assert is_trusted(use, wall_s) is trusted
+    dag = Dag(sizing=LOWER)
+    dag.succeeds(times=9, **{**ASKS, "memory_mb": 8192, "memory_used_mb": use, "wall_s": wall_s})
+    assert bool(dag.known.sizes) is trusted
+
+
+def test_a_peak_that_the_samples_miss_is_learned_from_the_failures():
+    dag = thrifty(*[1000] * 4)
+    for n in range(4):
+        dag.ends(f"spike{n}", signal=9, memory_mb=1280, **ASKS)
+        dag.succeeds(f"spike{n}", memory_mb=8192, memory_used_mb=1000, wall_s=HOUR)
+    assert (needs(dag)[4:], size(dag)) == ([8192] * 4, None)
+
+
+def test_a_node_that_fails_as_asked_too_says_nothing_of_its_need():
+    dag = thrifty(*[1000] * 4)
+    dag.fails("A", memory_mb=1280, **ASKS)
+    assert (len(needs(dag)), dag.known.kinds["fit"].failures) == (5, 0)
+    dag.fails("A", memory_mb=8192)
+    assert (len(needs(dag)), dag.known.kinds["fit"].failures) == (4, 1)
+
+
+def test_a_kind_that_mostly_fails_anyway_is_not_lowered():
+    dag = Dag(sizing=LOWER, breaker=OFF, hopeless=OFF, quarantine=OFF)
+    succeeds(dag, 3000)
+    assert size(dag)
+    dag.fails(times=8, memory_mb=8192, **ASKS)
+    assert size(dag) is None
+
+
+def test_only_a_kind_that_can_take_it_is_lowered():
+    assert thrifty(1000, 1000, lowerable=[]).known.sizes == {}
+
+
+def test_no_request_goes_below_a_floor():
+    disk = {"disk_mb": 9000, "own_disk_mb": 9000, "disk_used_mb": 40}
+    dag = thrifty(*[40] * 9, **disk, lowerable=["memory", "disk"])
+    assert (size(dag), size(dag, "disk")) == (128, 1024)
+
+
+def test_a_policy_that_stops_lowering_drops_the_lowered_sizes():
+    dag = thrifty(1000)
+    dag.tidy(at=dag.now)
+    assert size(dag)
+    dag.policy = policy_with()
+    dag.tidy(at=dag.now)
+    assert dag.known.sizes == {}
+
+
+def test_a_size_does_not_change_for_little():
+    dag, sizes = thrifty(*[1000, 3000] * 16), set()
+    for n in range(100):
+        succeeds(dag, 1000 if n % 2 else 3000 - 2 * n)
+        sizes.add(size(dag))
+    assert len(sizes) <= 2
+
+
+@pytest.mark.parametrize(
+    "grown, is_lowerable, request_mb", [(0, True, 2048), (0, False, 8192), (3000, True, 3000)]
+)
+def test_a_nodes_request(grown, is_lowerable, request_mb):
+    known, history = thrifty(*[2000] * 32).known, History(requests={"memory": grown})
+    assert door.request_of(known, history, "fit", 8192, None, is_lowerable) == request_mb
+    assert door.request_of(known, history, "plot", 8192, None, is_lowerable) == 8192
+
+
+# The size of the input.
+
+
+def by_input(need, inputs=(100, 200, 400, 800) * 4):
+    dag = Dag(sizing=LOWER)
+    for n, mb in enumerate(inputs):
+        succeeds(dag, need(n, mb), input_mb=mb)
+    return dag
+
+
+def test_a_need_that_grows_with_the_input_is_followed():
+    dag = by_input(lambda n, mb: 5 * mb)
+    found = [size(dag, input_mb=mb) for mb in (1, 100, 800, 1200, 10**6, None)]
+    assert found == [512, 512, 4096, 6144, 8192, 1408]
+
+
+@pytest.mark.parametrize(
+    "need", [lambda n, mb: 2000, lambda n, mb: 3000 - mb, lambda n, mb: 900 + n // 4 * 500 + mb / 9]
+)
+def test_one_that_does_not_clearly_grow_is_not(need):
+    dag = by_input(need)
+    assert size(dag, input_mb=100) == size(dag, input_mb=800)
+
+
+def test_three_siblings_are_too_few_for_that():
+    dag = by_input(lambda n, mb: 2 * mb, (100, 200, 400))
+    assert size(dag, input_mb=100) == size(dag, input_mb=400)
+    succeeds(dag, 1600, input_mb=800)
+    assert size(dag, input_mb=100) < size(dag, input_mb=400)
+
+
+def test_the_step_follows_the_input_too():
+    dag = by_input(lambda n, mb: 5 * mb)
+    assert 6000 <= dag.runs_out(memory_mb=4224, input_mb=1200, **ASKS).memory_mb < 8192
+
+
+# Running siblings.
+
+
+def running(dag, *uses, wall_s=HOUR):
+    jobs = [Running(asked=8192, used=use, wall_s=wall_s) for use in uses]
+    door.saw_running(dag.known, dag.policy, "fit", jobs)
+    return size(dag)
+
+
+def test_with_none_ended_jobs_that_have_long_run_give_twice_their_use():
+    assert running(Dag(sizing=LOWER), *[1000] * 8, wall_s=599) is None
+    assert running(Dag(sizing=LOWER), *[1000] * 8, wall_s=600) == 2304
+    assert running(Dag(sizing=LOWER), *[0] * 8) is None
+
+
+def test_the_first_to_end_does_not_lower_a_kind_below_those_that_still_run():
+    assert size(thrifty(1000)) == 1792
+    assert running(thrifty(1000), 100, 200) == 1792
+    assert running(thrifty(1000), *[4000] * 100, 100) > 4000
+
+
+def test_they_stop_counting_once_enough_have_ended():
+    dag = thrifty(*[1000] * 7)
+    assert running(dag, *[4000] * 8) > 4000
+    succeeds(dag, 1000)
+    assert running(dag, *[4000] * 8) == 1152
+    assert dag.known.kinds["fit"].fits["memory"].replace(samples=[]) == Fit(
+        asked=8192, may_lower=True
+    )
 
 
 def test_the_dag_notes_which_requests_the_pool_enforces():

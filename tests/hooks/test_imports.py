@@ -10,7 +10,9 @@ import pytest
 from offline import Offline
 
 # What json and re bring along differs between Pythons, so it is measured and not listed.
-LIBRARY = "__future__ collections.abc contextlib fcntl functools json math os re struct time zlib"
+LIBRARY = (
+    "__future__ collections.abc contextlib fcntl functools json math os re stat struct time zlib"
+)
 ALWAYS = """
     hooks.main hooks.trouble attempt.context attempt.runs loading.cache
     store.files store.folder store.node store.plan store.run
@@ -22,13 +24,15 @@ DEFERRING = f"{ALWAYS} attempt.prepare"
 STARTING = f"""
     {DEFERRING} attempt.submit_text condor.additions condor.dagfile condor.raises condor.requests
     condor.submit store.checked store.notice attempt.kinds core.kinds core.placement
+    attempt.meeting attempt.needs store.experience
 """
 SETTLING = f"""
     {ALWAYS} attempt.gather attempt.jobs attempt.learning attempt.own_scripts attempt.post
     attempt.pushing attempt.settle attempt.traces condor.barring condor.requests condor.outcomes
     store.checked store.learned store.notice store.pushed store.rows core.decide core.wording
     core.placement core.learn.observation core.learn.breaker core.learn.door core.learn.hopeless
-    core.learn.knowledge core.learn.quarantine core.learn.sizing
+    core.learn.knowledge core.learn.quarantine core.learn.sizing core.learn.experience
+    attempt.meeting attempt.sharing condor.sizes store.experience
 """
 POLICY = {"extends": "default", "rule": [{"name": "later", "exit_codes": [9], "delay": "1h"}]}
 

@@ -14,18 +14,19 @@ from crabwrap.core.learn.breaker import holds_all, jobs_wait_until, pause_ends, 
 from crabwrap.core.learn.knowledge import Knowledge, Place, Result
 from crabwrap.core.learn.observation import ALONE, WINDOW, observe
 from crabwrap.core.learn.quarantine import MOST_BARRED, ban, lift
+from crabwrap.core.learn.sizing import request_of
 from crabwrap.core.node import Attempt
 from crabwrap.core.placement import MANY_HOSTS, PoolSeen
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Iterable, Sequence
     from typing import Literal
 
     from crabwrap.core.decision import Decision
     from crabwrap.core.history import History
     from crabwrap.core.learn.knowledge import Doubt
-    from crabwrap.core.learn.observation import Observation, Surroundings
+    from crabwrap.core.learn.observation import Observation, Running, Surroundings
     from crabwrap.core.node import Node
     from crabwrap.core.outcome import Facts, Outcome
     from crabwrap.core.policy import Policy
@@ -34,8 +35,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "MOST_BARRED", "ban", "doubt_of", "holds_all", "is_closed", "jobs_wait_until", "lift", "mended",
-    "pause_ends", "pool_seen", "relearn", "resubmitted", "set_aside_after", "settle", "succeeded",
-    "tidy", "turn", "waits", "wants_peers",
+    "pause_ends", "pool_seen", "relearn", "request_of", "resubmitted", "saw_running",
+    "set_aside_after", "settle", "succeeded", "tidy", "turn", "waits", "wants_peers",
 ]  # fmt: skip
 _MANY_RUNS = 20
 
@@ -60,6 +61,7 @@ def settle(
     facts = _note_failure(knowledge, policy, seen, around, is_last)
     facts.update(_explanations(knowledge, seen, history))
     facts.update(around.limits(outcome, seen.cause))
+    facts.update(_note_need(knowledge, policy, seen))
     outcome = outcome.replace(learned=facts or outcome.learned)
     if outcome.time is None:  # a program's, which an outage can only explain by its time
         outcome.time = now
@@ -88,7 +90,6 @@ def wants_peers(knowledge: Knowledge, policy: Policy, node: Node, outcome: Outco
 
 
 def succeeded(knowledge: Knowledge, policy: Policy, seen: Observation) -> None:
-    sizing.note_success(knowledge, seen)
     _note_result(knowledge, policy, seen)
     if seen.reruns and policy.quarantine.enabled:  # HTCondor requeued it, and no hook saw that
         quarantine.review(knowledge, policy, seen, ALONE)
@@ -97,8 +98,27 @@ def succeeded(knowledge: Knowledge, policy: Policy, seen: Observation) -> None:
         knowledge.went_back = last.host == seen.host
     hopeless.note_success(knowledge, seen)
     breaker.note_success(knowledge, seen)
-    if policy.sizing.enabled:
+    if policy.sizing.enabled and seen.work:
+        sizing.note_success(knowledge, seen)
         sizing.review(knowledge, policy, seen.work)
+
+
+def saw_running(knowledge: Knowledge, policy: Policy, work: str, jobs: Sequence[Running]) -> None:
+    sizing.note_running(knowledge, work, jobs)
+    sizing.review(knowledge, policy, work)
+
+
+def _note_need(knowledge: Knowledge, policy: Policy, seen: Observation) -> Facts:
+    resource = seen.cause or ""
+    if seen.held and resource in ("memory", "disk") and resource not in knowledge.held_for:
+        knowledge.held_for = [*knowledge.held_for, resource]
+    if not (policy.sizing.enabled and seen.work):
+        return {}
+    if seen.cause not in OUT_OF and knowledge.bar_on(seen.host, seen.site, seen.work):
+        return {}
+    sizing.note_failure(knowledge, seen)
+    sizing.review(knowledge, policy, seen.work)
+    return sizing.steps(knowledge, seen)
 
 
 def _note_result(knowledge: Knowledge, policy: Policy, seen: Observation) -> None:
@@ -108,7 +128,7 @@ def _note_result(knowledge: Knowledge, policy: Policy, seen: Observation) -> Non
     if failed and not seen.blameable:
         return
     is_known = seen.work in knowledge.pauses or knowledge.bar_on(seen.host, seen.site, seen.work)
-    kind.failures += failed and not seen.alike and not is_known
+    kind.failures += failed and not (seen.alike or is_known or seen.suspected)
     if not failed:
         kind.successes += 1
         kind.last_success = max(kind.last_success, seen.began)
@@ -134,8 +154,9 @@ def _note_failure(
     pause = knowledge.pauses.get(seen.work)
     if policy.quarantine.enabled and (not pause or pause.is_local):
         quarantine.review(knowledge, policy, seen, around)
-    is_explained = knowledge.bar_on(seen.host, seen.site, seen.work)
-    if not (policy.breaker.enabled and seen.blameable) or is_explained or seen.cause in OUT_OF:
+    is_barred = knowledge.bar_on(seen.host, seen.site, seen.work)
+    is_explained = is_barred or seen.suspected or seen.cause in OUT_OF
+    if not (policy.breaker.enabled and seen.blameable) or is_explained:
         return {}
     if policy.breaker.action == "abort":
         return {"breaker": "abort"} if breaker.aborts(knowledge, policy, seen, around) else {}
@@ -179,9 +200,7 @@ def _note_decision(
     around: Surroundings,
 ) -> tuple[bool, str | None]:
     """Whether the retry goes ahead of new nodes, and the key in `waits` that holds it back."""
-    is_scout = sizing.note_shortage(knowledge, policy, seen, decision)
-    if policy.sizing.enabled and seen.cause in OUT_OF:
-        sizing.review(knowledge, policy, seen.work)
+    is_scout = policy.sizing.enabled and sizing.goes_first(knowledge, policy, seen, decision)
     goes_ahead, awaits = False, None
     if policy.hopeless.enabled:
         goes_ahead, awaits = hopeless.note_decision(knowledge, policy, seen, decision, around)
@@ -278,6 +297,7 @@ def relearn(policy: Policy, nodes: Iterable[Node], now: float) -> Knowledge:
             succeeded(knowledge, policy, seen)
         else:
             _note_failure(knowledge, policy, seen, ALONE, False)
+            _note_need(knowledge, policy, seen)
             _note_decision(knowledge, policy, seen, attempt.decision, ALONE)
     if due:
         resubmitted(knowledge, due[0])
@@ -291,6 +311,9 @@ def tidy(knowledge: Knowledge, policy: Policy, now: float) -> None:
     breaker.expire(knowledge, policy, now)
     if not policy.sizing.enabled:
         knowledge.sizes.clear()
+    for work, sizes in [] if policy.sizing.lower else list(knowledge.sizes.items()):
+        if any(size.least < size.asked for size in sizes.values()):
+            sizing.review(knowledge, policy, work)
     if not policy.hopeless.enabled:
         knowledge.doubts.clear()
 

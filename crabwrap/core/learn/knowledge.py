@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from typing import TypeVar
 
     Row = TypeVar("Row")
+    Bars = dict[str, dict[str, "Bar"]]  # by level and name
 
 LEVELS = ("host", "site")  # the two sizes of a place
 MOST_PLACES = 10_000
@@ -49,6 +50,11 @@ class Bar(Record):
     since: float
     until: float | None = None
     works: list[str] = []  # the kinds that it keeps out; none means all
+    is_inherited: bool = False  # from the user's experience
+
+    @property
+    def is_own_ban(self) -> bool:
+        return not (self.until or self.is_inherited)
 
     def keeps_out(self, work: str | None) -> bool:
         return not self.works or work is None or work in self.works
@@ -67,13 +73,44 @@ class Result(Record):
     is_bug: bool = False  # it names a mistake in the program
 
 
+class Terms(Record):
+    """How one resource is sized. Amounts are in MB, or in seconds."""
+
+    core: float  # what one core is worth, when a failed run has held it in vain
+    step: float  # requests are multiples of this
+    least: float  # none is lowered below this
+    margin: float  # on a measured use
+
+
+# A pool has about 4 GB of memory and 25 GB of disk for each core. A core is priced at four times
+# that, since a failed run also delays its DAG. Files come and go between HTCondor's samples, and
+# hosts differ in speed, so those two have a margin.
+TERMS = {
+    "memory": Terms(core=16 * 1024, step=128, least=128, margin=1),
+    "disk": Terms(core=100 * 1024, step=128, least=1024, margin=1.25),
+    "runtime": Terms(core=7 * 86400, step=60, least=0, margin=1.25),
+}
+
+
+class Sample(Record):
+    """What one node needed of one resource."""
+
+    need: float
+    wall_s: float
+    input_mb: float = 0  # 0 if unknown
+    node: str = ""  # a digest of its name, while it is only known to need more than `need`
+
+
 class Fit(Record):
-    """How one request suits a kind, from the first time that a node ran out."""
+    """How one request suits a kind."""
 
     asked: float  # by the submit file
-    needs: list[float] = []  # the least that each of the latest nodes needed
-    worked: list[float] = []  # the latest raised requests with which a node succeeded
-    shortages: int = 0
+    cpus: float = 1
+    samples: list[Sample] = []  # of the latest nodes
+    running: list[Sample] = []  # what some have used so far, while few have ended
+    shortages: int = 0  # nodes that ran out of what they asked for
+    worked: float = 0  # the largest request with which a node succeeded after it had run out
+    may_lower: bool = False  # whether any of its nodes can take less than it asks for
 
 
 class Prospects(Record):
@@ -100,6 +137,7 @@ class Outage(Record):
 
 class Kind(Record):
     name: str = ""
+    identity: str = ""  # by which other DAGs know it: see experience.py
     successes: int = 0
     failures: int = 0  # not counting repeats
     last_success: float = -1  # when that began
@@ -146,6 +184,39 @@ class Size(Record):
 
     amount: float
     asked: float = 0  # unknown, for a size that release 1.0 learned
+    least: float = 0
+    most: float = 0
+    is_inherited: bool = False  # from the user's experience, and not changed since
+    # With a slope, `amount` is for an input of `input_mb`. It grows as that power of the input.
+    slope: float = 0
+    input_mb: float = 0
+    least_input_mb: float = 0  # that was seen. A smaller one gets no less.
+
+    def scale(self, input_mb: float | None) -> float:
+        if not (self.slope and input_mb):
+            return 1
+        return float((max(input_mb, self.least_input_mb) / self.input_mb) ** self.slope)
+
+    def input_at(self, scale: float) -> float:
+        return float(self.input_mb * scale ** (1 / self.slope)) if self.slope else 0
+
+    def bounded(self, amount: float, step: float) -> float:
+        return min(max(int(-(-amount // step) * step), self.least), self.most)
+
+    def for_input(self, resource: str, input_mb: float | None) -> float:
+        """condor/sizes.py says the same to HTCondor."""
+        if not self.slope:
+            return self.amount
+        return self.bounded(self.amount * self.scale(input_mb), TERMS[resource].step)
+
+
+class Known(Record):
+    """A kind that has been looked up in the user's experience."""
+
+    identity: str
+    # A machine that it matches, which no inherited quarantine may close to it.
+    host: str | None = None
+    site: str | None = None
 
 
 class Summary(Record):
@@ -158,6 +229,8 @@ class Summary(Record):
     resubmitted: float = 0  # when a person last did that
     went_back: bool = False  # the last retry to succeed did so on the host where it had failed
     held_for: Sequence[str] = ()  # the resources that this pool is known to enforce
+    known: dict[str, Known] = {}  # by kind
+    heard: str = ""  # changes with the quarantines and bans that were last taken from experience
     # Of the places where its jobs have run, just enough to tell a large pool and a single site.
     first_hosts: int = 0
     first_sites: list[str] = []
@@ -183,7 +256,7 @@ class Knowledge(Summary):
 
     def bans(self) -> dict[str, dict[str, Bar]]:
         return {
-            level: {name: bar for name, bar in bars.items() if not bar.until}
+            level: {name: bar for name, bar in bars.items() if bar.is_own_ban}
             for level, bars in self.barred.items()
         }
 

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from crabwrap.core.decision import Decision
     from crabwrap.core.node import Attempt
     from crabwrap.core.outcome import Facts, Outcome
-    from crabwrap.core.policy import Policy
+    from crabwrap.core.policy import Policy, Rule
     from crabwrap.core.pool import Matches
 
 _VARYING = r"""(?<!\w)'[^']*'|"[^"]*"|\S*[/@\d]\S*|\w+\.\w[\w.]*"""  # between nodes' errors
@@ -69,6 +69,11 @@ class Observation(Record):
     name: str = ""  # of its kind
     requests: Mapping[str, float] = {}  # by resource
     uses: Mapping[str, float] = {}
+    asked: Mapping[str, float] = {}  # by the submit file, where that is known
+    lowerable: Sequence[str] = ()
+    too_little: Mapping[str, float] = {}  # the largest with which it failed, and then got more
+    cpus: float = 1
+    input_mb: float = 0
     reruns: Sequence[FailedRun] = ()
     earlier: Sequence[EarlierFailure] = ()  # the node's own, since its last resubmit
     # For a failure.
@@ -78,6 +83,7 @@ class Observation(Record):
     text: str = ""  # the failure in one line, for people
     blameable: bool = False  # a host or an outage may be behind it
     held: bool = False
+    suspected: Sequence[str] = ()  # the requests that we lowered, if they may be behind it
     proof: Sequence[str] = ()  # hosts that a probe found bad
     has_line: bool = False  # whether it left an error line, without which it is like no other
     is_passing: bool = False  # that line names a fault which tends to pass
@@ -93,12 +99,15 @@ class Observation(Record):
     def alike(self) -> list[EarlierFailure]:
         return [f for f in self.earlier if self.cause and f.signature == self.signature]
 
-    @property
-    def has_run_short(self) -> bool:
-        return any(map(self.ran_short_of, OUT_OF))
 
-    def ran_short_of(self, resource: str) -> bool:
-        return any(failure.cause == resource for failure in self.earlier)
+class Running(Record):
+    """A job in the queue whose memory request may be lowered."""
+
+    asked: float
+    used: float  # so far
+    wall_s: float
+    cpus: float = 1
+    input_mb: float = 0
 
 
 class Peer(Record):
@@ -171,6 +180,11 @@ def observe(
         name=outcome.work_name or "",
         requests={r: getattr(outcome, f) for r, f, _ in RESOURCES if getattr(outcome, f)},
         uses={r: getattr(outcome, f) for r, _, f in RESOURCES if getattr(outcome, f)},
+        asked={r: own for r in ("memory", "disk") if (own := getattr(outcome, f"own_{r}_mb"))},
+        lowerable=outcome.lowerable,
+        too_little=_too_little(before),
+        cpus=outcome.cpus or 1,
+        input_mb=outcome.input_mb or 0,
         earlier=_earlier_failures(before),
         reruns=[
             FailedRun(host=host, site=run.get("site"), wall_s=run.get("wall_s") or 0)
@@ -184,15 +198,36 @@ def observe(
         rule = None if recorded else policy.match(outcome, cause)
         seen.rule = rule.name if rule else recorded.rule if recorded else None
         verdict = recorded or rule
-        if not (verdict and verdict.action == "succeed"):
+        seen.suspected = _suspected(outcome, cause, rule, recorded)
+        if seen.suspected or not (verdict and verdict.action == "succeed"):
             _add_failure(seen, outcome.replace(cause=cause), cause)
         if verdict and verdict.action == "park" and not (recorded and recorded.exhausted):
             seen.blameable = seen.is_passing = False  # it is for a person to mend
         # A rule may read a shortage in the log. It stays blameable: the host may be what is short.
         named = recorded.cause if recorded else rule and rule.set_cause
-        if seen.cause and named and named in OUT_OF:
+        if seen.cause and named and named in OUT_OF and not seen.suspected:
             seen.cause, seen.is_passing = named, False
     return seen
+
+
+def _suspected(
+    outcome: Outcome, cause: Cause, rule: Rule | None, recorded: Decision | None
+) -> Sequence[str]:
+    if not outcome.lowerable or is_blameless(outcome, cause):
+        return ()
+    from crabwrap.core.lowering import suspects
+
+    return () if recorded and recorded.free != "lowered" else suspects(outcome, cause, rule)
+
+
+def _too_little(entries: Sequence[Attempt | Renewal]) -> dict[str, float]:
+    found: dict[str, float] = {}
+    for entry in (entry for entry in entries if not isinstance(entry, Renewal)):
+        for resource, field, _ in RESOURCES:
+            is_short = resource == entry.decision.cause or resource in entry.outcome.lowered
+            if is_short and resource in entry.decision.grown and getattr(entry.outcome, field):
+                found[resource] = max(found.get(resource, 0), getattr(entry.outcome, field))
+    return found
 
 
 def _add_failure(seen: Observation, outcome: Outcome, cause: Cause) -> None:
@@ -239,7 +274,7 @@ def _earlier_failures(entries: Sequence[Attempt | Renewal]) -> list[EarlierFailu
     for entry in entries:
         if isinstance(entry, Renewal):
             earlier = []
-        elif entry.decision.cause:
+        elif entry.decision.cause and entry.decision.free != "lowered":
             failure = EarlierFailure(
                 signature=entry.signature,
                 rule=entry.decision.rule,

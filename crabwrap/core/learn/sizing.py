@@ -1,92 +1,188 @@
-"""Starts a kind's nodes with a larger request, once many have run out and that one has worked.
+"""Keeps a short record of what each kind's nodes needed, and has cost.py choose their requests.
 
-The size comes back down when few of the nodes that get it use it.
+A size goes above what was asked for only after several nodes have run out, and only as far as a
+request that has worked. It goes below only under `[sizing] lower`, for nodes that can take that.
 """
 
 from __future__ import annotations
 
-from crabwrap.core.learn.knowledge import MOST_KINDS, Fit, Size, median, touch
+from crabwrap.core.learn.knowledge import MOST_KINDS, TERMS, Fit, Sample, median, touch
+from crabwrap.core.text import digest
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from crabwrap.core.decision import Decision
-    from crabwrap.core.learn.knowledge import Knowledge
-    from crabwrap.core.learn.observation import Observation
+    from crabwrap.core.history import History
+    from crabwrap.core.learn.cost import Forecast
+    from crabwrap.core.learn.knowledge import Kind, Knowledge, Size
+    from crabwrap.core.learn.observation import Observation, Running
+    from crabwrap.core.outcome import Facts
     from crabwrap.core.policy import Policy
 
-_NODES_KEPT = 30
-_WORKED_KEPT = 9
-_PROOFS = 3  # successes with a raised request, so that one outlier does not set the size
-_MARGIN = 1.1  # HTCondor only samples a job's use
+KEPT = 32  # samples of each kind and resource
+_FEW = 8  # with fewer that have ended, running siblings count too
+_SETTLED_S = 600  # a running job's use says little before this
+_STILL_TO_COME = 2  # times that use, which the first jobs of a kind are allowed
 
 
-def note_shortage(
-    knowledge: Knowledge, policy: Policy, seen: Observation, decision: Decision
-) -> bool:
-    """Returns whether the retry should go ahead of new nodes: they wait on what it shows."""
-    resource, kind = seen.cause or "", knowledge.kind(seen.work)
-    if seen.held and resource in ("memory", "disk") and resource not in knowledge.held_for:
-        knowledge.held_for = [*knowledge.held_for, resource]
-    request = seen.requests.get(resource)
-    if not (policy.sizing.enabled and seen.work and request and resource in decision.grown):
-        return False
-    if not seen.ran_short_of(resource):  # one node is one sibling, however often it runs short
-        fitted = [0.0] * min(kind.successes, _NODES_KEPT)
-        fit = kind.fits.setdefault(resource, Fit(asked=request, needs=fitted))
-        fit.shortages += 1
-        _add_need(fit, request * _MARGIN)
-    known = kind.fits.get(resource)
-    return bool(
-        known and len(known.worked) < _PROOFS and known.shortages <= 2 * policy.sizing.nodes
-    )
-
-
-def _add_need(fit: Fit, amount: float) -> None:
-    fit.needs = [*fit.needs, amount][-_NODES_KEPT:]
+def is_trusted(use: float | None, wall_s: float) -> bool:
+    """HTCondor samples a job's use, so a short job can show next to none of it."""
+    return bool(use) and (wall_s >= 60 or (wall_s >= 5 and (use or 0) >= 32))
 
 
 def note_success(knowledge: Knowledge, seen: Observation) -> None:
-    for resource, fit in knowledge.kind(seen.work).fits.items():
-        request = seen.requests.get(resource, 0)
-        if seen.ran_short_of(resource):
-            fit.worked = [*fit.worked, request][-_WORKED_KEPT:] if request else fit.worked
-        elif request <= fit.asked:
-            _add_need(fit, 0)
-        else:
-            _add_need(fit, min(seen.uses.get(resource, request) * _MARGIN, request))
+    kind = knowledge.kind(seen.work)
+    for resource, request in seen.requests.items():
+        fit, use = _fit(kind, seen, resource), seen.uses.get(resource, 0)
+        # A job that failed with more than it is now seen to use has a peak that the samples miss.
+        is_sure = resource == "runtime" or is_trusted(use, seen.wall_s)
+        is_sure = is_sure and use > seen.too_little.get(resource, 0)
+        need = min(use * TERMS[resource].margin, max(request, fit.asked)) if is_sure else request
+        if resource in seen.too_little:
+            fit.worked = max(fit.worked, request)
+        _add(fit, seen, Sample(need=need, wall_s=max(seen.wall_s, 1), input_mb=seen.input_mb))
+
+
+def note_failure(knowledge: Knowledge, seen: Observation) -> None:
+    """Until the node succeeds, all that is known of its need is what it is above."""
+    kind = knowledge.kind(seen.work)
+    for resource, request in seen.requests.items():
+        if resource == seen.cause or resource in seen.suspected:
+            fit = _fit(kind, seen, resource)
+            fit.shortages += request >= fit.asked and seen.too_little.get(resource, 0) < fit.asked
+            # A failure that does not say why may be a shortage of any size.
+            bound = request if resource == seen.cause else max(fit.asked - 1, request)
+            sample = Sample(need=bound, wall_s=max(seen.wall_s, 1), input_mb=seen.input_mb)
+            _add(fit, seen, sample.replace(node=digest(seen.node, 6)))
+        elif seen.too_little.get(resource, request) < request and resource in kind.fits:
+            _add(kind.fits[resource], seen, None)  # it fails with more too
+
+
+def _fit(kind: Kind, seen: Observation, resource: str) -> Fit:
+    """Where the submit file's own request is not known, the smallest that is seen stands for it."""
+    request = seen.requests[resource]
+    fit = kind.fits.setdefault(resource, Fit(asked=request))
+    fit.asked = seen.asked.get(resource) or min(fit.asked, request)
+    fit.cpus, fit.may_lower = seen.cpus, fit.may_lower or resource in seen.lowerable
+    return fit
+
+
+def _add(fit: Fit, seen: Observation, sample: Sample | None) -> None:
+    """One node is one sibling, however often it runs."""
+    node = digest(seen.node, 6)
+    others = [old for old in fit.samples if old.node != node]
+    fit.samples = [*others, sample][-KEPT:] if sample else others
+    if len(_ended(fit)) >= _FEW:
+        fit.running = []
+
+
+def _ended(fit: Fit) -> list[Sample]:
+    return [sample for sample in fit.samples if not sample.node]
+
+
+def note_running(knowledge: Knowledge, work: str, jobs: Sequence[Running]) -> None:
+    """The first jobs to end are the short ones, and often the small ones. These show the rest."""
+    fit = knowledge.kind(work).fits.setdefault("memory", Fit(asked=jobs[0].asked, may_lower=True))
+    shown = sorted((job for job in jobs if is_trusted(job.used, job.wall_s)), key=lambda j: -j.used)
+    fit.cpus = jobs[0].cpus
+    fit.running = [
+        Sample(need=min(job.used, fit.asked), wall_s=job.wall_s, input_mb=job.input_mb)
+        for job in shown[:: len(shown) // _FEW + 1]
+        if len(_ended(fit)) < _FEW
+    ]
+
+
+def _samples(fit: Fit) -> list[Sample]:
+    """A running job will use at least what it has. So beside ended ones, only more is news."""
+    if ended := _ended(fit):
+        usual = median([sample.need for sample in ended])
+        return [*fit.samples, *(sample for sample in fit.running if sample.need > usual)]
+    settled = [sample for sample in fit.running if sample.wall_s >= _SETTLED_S]
+    guesses = [s.replace(need=min(_STILL_TO_COME * s.need, fit.asked)) for s in settled]
+    return [*fit.samples, *guesses] if guesses else []
+
+
+def _forecast(resource: str, fit: Fit) -> Forecast | None:
+    from crabwrap.core.learn.cost import Forecast
+
+    samples = _samples(fit)
+    return Forecast(resource, fit, samples) if samples else None
+
+
+def steps(knowledge: Knowledge, seen: Observation) -> Facts:
+    """What a node that has just run short should try next, if its siblings can tell.
+
+    One that runs short a second time is not like them.
+    """
+    resource = seen.cause or ""
+    fit = knowledge.kind(seen.work).fits.get(resource)
+    if not (fit and resource in seen.requests and resource != "runtime"):
+        return {}
+    forecast = _forecast(resource, fit) if resource not in seen.too_little else None
+    too_little = max(seen.requests[resource], seen.uses.get(resource, 0))
+    step = forecast.step_above(too_little, seen.input_mb) if forecast else None
+    return {"step": step} if step else {}
+
+
+def goes_first(knowledge: Knowledge, policy: Policy, seen: Observation, decision: Decision) -> bool:
+    """Whether a raised retry should go ahead of new nodes, which wait on what it shows."""
+    fit = knowledge.kind(seen.work).fits.get(seen.cause or "")
+    if not (fit and seen.cause in decision.grown):
+        return False
+    return bool(decision.free) or fit.shortages <= 4 * policy.sizing.nodes
 
 
 def review(knowledge: Knowledge, policy: Policy, work: str) -> None:
-    for resource, fit in knowledge.kind(work).fits.items():
-        old = knowledge.sizes.get(work, {}).get(resource)
-        amount = _best(policy, fit, old.amount if old else fit.asked)
-        if old and old.amount == amount > fit.asked == old.asked:
-            continue
-        if amount > fit.asked:
-            sizes = touch(knowledge.sizes, work, {}, MOST_KINDS)
-            sizes[resource] = Size(amount=amount, asked=fit.asked)
-        elif old and old.amount > fit.asked:
-            del knowledge.sizes[work][resource]
-            if not knowledge.sizes[work]:
-                del knowledge.sizes[work]
+    kind, sizes = knowledge.kind(work), dict(knowledge.sizes.get(work, {}))
+    for resource, fit in kind.fits.items():
+        old = sizes.get(resource)
+        if old and not old.asked and not fit.shortages:
+            continue  # release 1.0 kept no record of the siblings that it learned this from
+        size = _best(policy, kind, resource, old)
+        if size:
+            sizes[resource] = size
+        else:
+            sizes.pop(resource, None)
+    if not sizes:
+        knowledge.sizes.pop(work, None)
+    elif sizes != knowledge.sizes.get(work):
+        touch(knowledge.sizes, work, {}, MOST_KINDS)
+        knowledge.sizes[work] = sizes
 
 
-def _best(policy: Policy, fit: Fit, present: float) -> float:
-    def short_at(amount: float) -> int:
-        return sum(need > amount for need in fit.needs)
+def _best(policy: Policy, kind: Kind, resource: str, present: Size | None) -> Size | None:
+    """None for what the submit file asks for."""
+    fit, rules = kind.fits[resource], policy.sizing
+    short = sum(s.need > fit.asked or (s.need == fit.asked and bool(s.node)) for s in fit.samples)
+    if fit.shortages < rules.nodes or short < rules.share * len(fit.samples):
+        fit = fit.replace(worked=0)
+    least = min(TERMS[resource].least, fit.asked) if rules.lower and fit.may_lower else fit.asked
+    forecast = _forecast(resource, fit) if least < max(fit.asked, fit.worked) else None
+    if not forecast:
+        return None
+    size = forecast.cheapest(least, present, kind.failures / (kind.failures + kind.successes + 1))
+    return size if size.slope or size.amount != fit.asked else None
 
-    many = policy.sizing.share * len(fit.needs)
-    larger = [amount for amount in fit.worked if amount > present]
-    enough = min(policy.sizing.nodes, _NODES_KEPT)
-    if short_at(present) >= max(many, enough) and len(larger) >= min(enough, _PROOFS):
-        return median(larger)
-    # Well under the share that raised it, so that it does not go to and fro.
-    smaller = [n for n in (fit.asked, *fit.worked) if n < present and short_at(n) <= many / 2]
-    return min(smaller, default=present)
+
+def request_of(
+    knowledge: Knowledge,
+    history: History,
+    work: str,
+    asked: float,
+    input_mb: float | None,
+    is_lowerable: bool,
+) -> float:
+    """The memory that a node's next job has. condor/raises.py says the same to HTCondor."""
+    size = knowledge.sizes.get(work, {}).get("memory")
+    amount = size.for_input("memory", input_mb) if size else asked
+    return max(amount, history.requests.get("memory", 0), 0 if is_lowerable else asked)
 
 
 def was_sized(knowledge: Knowledge, seen: Observation) -> bool:
     sizes = knowledge.sizes.get(seen.work, {})
-    return not seen.has_run_short and any(
-        seen.requests.get(r) == size.amount for r, size in sizes.items()
+    return not seen.too_little and any(
+        seen.requests.get(resource) == size.for_input(resource, seen.input_mb) > size.asked
+        for resource, size in sizes.items()
     )
