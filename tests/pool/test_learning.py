@@ -6,6 +6,7 @@ import time
 import pytest
 
 from crabwrap.core.causes import SET_ASIDE
+from crabwrap.core.learn.sizing import KEPT
 
 pytestmark = pytest.mark.pool
 
@@ -210,19 +211,20 @@ def test_a_size_reaches_idle_siblings_once_it_has_worked_and_comes_back_down(pro
     """
     project.job("a", body, WHEN_READY)
     project.job("gate", "await small")
-    small = [f"n{i}" for i in range(4, 22)]  # successes are taken in about 15 at a time
+    small = [f"n{i}" for i in range(4, 4 + KEPT)]
     project.dag(
         "".join(f"JOB {name} a.sub\n" for name in ("n0", "n1", "n2", "n3", *small))
         + 'VARS n2 ready="0"\nVARS n3 ready="0"\n'
         + f"JOB gate gate.sub\nPARENT gate CHILD {' '.join(small)}"
     )
-    project.start("--set", "sizing.nodes=2")
+    project.start()
     project.until(lambda: len(project.runs("n0")) == len(project.runs("n1")) == 2)
     assert not project.status()["learned"]["sizes"]
     assert queued(project, "n2", "RequestMemory") == "128"
 
     project.write("worked", "")
-    size = min(project.runs(name)[1].memory for name in ("n0", "n1"))
+    project.until(lambda: project.are("succeeded", "n0", "n1"))
+    size = max(project.runs(name)[1].memory for name in ("n0", "n1"))
     project.until(lambda: queued(project, "n2", "RequestMemory") == str(size))
 
     edit(project, "n3", "Ready", "1")

@@ -52,7 +52,7 @@ class Forecast:
         unknown = [(s.need, self.line.scale(s.input_mb)) for s in samples if s.node]
         for need, scale in (*unknown, (max(needs), 1)):
             self._cases += [(min(need * far, most), scale, self._usual_s * p) for far, p in tail]
-        self._top = max(need / scale for need, scale, _ in self._cases)
+        self._top = max(needs)
 
     def cheapest(self, least: float, present: Size | None, failure_rate: float) -> Size:
         """No request is below `least`, nor above the largest that has been seen to work."""
@@ -103,7 +103,7 @@ class Forecast:
                 requests[scale] = size.bounded(size.amount * its, step)
             request = requests[scale]
             if need > request:
-                total += weight * (self._failure(request) + self._top * scale - need)
+                total += weight * (self._failure(request) + max(self._top * scale - need, 0))
             else:
                 total += weight * (request - need)
             if request < asked:

@@ -35,14 +35,21 @@ def is_trusted(use: float | None, wall_s: float) -> bool:
 def note_success(knowledge: Knowledge, seen: Observation) -> None:
     kind = knowledge.kind(seen.work)
     for resource, request in seen.requests.items():
-        fit, use = _fit(kind, seen, resource), seen.uses.get(resource, 0)
-        # A job that failed with more than it is now seen to use has a peak that the samples miss.
-        is_sure = resource == "runtime" or is_trusted(use, seen.wall_s)
-        is_sure = is_sure and use > seen.too_little.get(resource, 0)
-        need = min(use * TERMS[resource].margin, max(request, fit.asked)) if is_sure else request
+        fit = _fit(kind, seen, resource)
+        need = _need(seen, resource, fit.asked)
         if resource in seen.too_little:
             fit.worked = max(fit.worked, request)
         _add(fit, seen, Sample(need=need, wall_s=max(seen.wall_s, 1), input_mb=seen.input_mb))
+
+
+def _need(seen: Observation, resource: str, asked: float) -> float:
+    request, use = seen.requests[resource], seen.uses.get(resource, 0)
+    # A job that failed with more than it is now seen to use has a peak that the samples miss.
+    if use <= seen.too_little.get(resource, 0):
+        return request
+    need = min(use * TERMS[resource].margin, max(request, asked))
+    # A doubtful peak can undo a raise of ours. It never takes away from what a person asked for.
+    return need if is_trusted(use, seen.wall_s) else max(need, min(request, asked))
 
 
 def note_failure(knowledge: Knowledge, seen: Observation) -> None:
