@@ -19,8 +19,10 @@ from statistics import median_low
 from bench._common import table
 from bench._published import PUBLISHED, AsAsked, Task, whole_steps
 from crabwrap import Outcome, load_policy
+from crabwrap.attempt.meeting import LOOK_S
 from crabwrap.core.learn import door, experience
 from crabwrap.core.learn.knowledge import Knowledge
+from crabwrap.core.learn.observation import Running
 from crabwrap.core.lowering import still_lowerable
 from crabwrap.core.node import Node
 from crabwrap.core.units import input_class
@@ -67,6 +69,9 @@ class ByKind:
         if request >= task.peak:
             self.rules[task.kind].learn(task)
 
+    def look(self, running: list[tuple[Task, float]]) -> None:
+        pass
+
     def next_run(self) -> None:
         pass
 
@@ -106,6 +111,18 @@ class Ours:
         elif node.state != "waiting":
             raise RuntimeError(f"Task {task.number}: {node.reason}")
 
+    def look(self, running: list[tuple[Task, float]]) -> None:
+        """Each has run for so long. Its use rises evenly, and reaches its peak half-way."""
+        by_kind = defaultdict(list)
+        for task, wall_s in running:
+            used = task.peak * min(2 * wall_s / task.runtime_s, 1)
+            job = Running(asked=task.asked, used=used, wall_s=wall_s, cpus=task.cpus)
+            by_kind[self._work(task)].append(
+                job.replace(input_mb=input_class(task.input_bytes) or 0)
+            )
+        for work, jobs in by_kind.items():
+            door.saw_running(self.known, self.policy, work, jobs)
+
     def next_run(self) -> None:
         """Another DAG, which has only the experience."""
         before, self.known = self.known, Knowledge.blank()
@@ -130,14 +147,14 @@ class Result:
     hours: float = 0
 
 
-def replay(tasks: list[Task], chooser: ByKind | Ours, flight: int) -> Result:
+def replay(tasks: list[Task], chooser: ByKind | Ours, flight: int, looks: bool = False) -> Result:
     by_number, children = {task.number: task for task in tasks}, defaultdict(list)
     unmet = {task.number: len(task.parents) for task in tasks}
     for task in tasks:
         for parent in task.parents:
             children[parent].append(task.number)
     ready, running = [task.number for task in tasks if not task.parents], []
-    result, now = Result(), 0.0
+    result, now, looked = Result(), 0.0, -LOOK_S
 
     def start(task: Task, failed_at: float = 0) -> None:
         request = whole_steps(max(chooser.request(task, failed_at), failed_at + 1))
@@ -149,6 +166,9 @@ def replay(tasks: list[Task], chooser: ByKind | Ours, flight: int) -> Result:
             start(by_number[heapq.heappop(ready)])
         now, number, request, wall_s = heapq.heappop(running)
         task = by_number[number]
+        if looks and now >= looked + LOOK_S:
+            looked = now
+            chooser.look([(by_number[n], now - end + length) for end, n, _, length in running])
         chooser.ended(task, request, wall_s, now)
         if request < task.peak:
             result.waste += (request / 1024 + GB_A_CORE * task.cpus) * wall_s / 3600
@@ -181,7 +201,7 @@ def measure(trial: str, way: str, path: Path) -> Result:
         chooser.next_run()
         return replay(tasks[1::2], chooser, 32)
     tasks = at_the_median(tasks) if trial == "median" else tasks
-    return replay(tasks, chooser, 256 if trial == "wide" else 32)
+    return replay(tasks, chooser, 256 if trial in ("wide", "looking") else 32, trial == "looking")
 
 
 EVERY_WAY = ["as asked", *PUBLISHED, "`thrifty`"]
@@ -190,6 +210,7 @@ TRIALS = {
     "second": ("Second run", EVERY_WAY),
     "median": ("Asking for the median", ["as asked", "`default`"]),
     "wide": ("256 in flight", ["as asked", "`thrifty`"]),
+    "looking": ("256 in flight, whose use shows", ["as asked", "`thrifty`"]),
 }
 
 

@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from crabwrap.analysis.dagman import Dagman
+from crabwrap.analysis.thrift import Saving, thrifty_saving
+from crabwrap.analysis.usage import Usage
 from crabwrap.condor.job import Job
 from crabwrap.core.learn import door
 from crabwrap.core.learn.knowledge import Knowledge
@@ -78,6 +81,12 @@ class Status:
     bad_files: dict[str, dict[str, Any]] = field(default_factory=dict)
     inner: dict[str, Status] = field(default_factory=dict)  # by the name of its SUBDAG node
     unmatched: list[Unmatched] = field(default_factory=list)
+    usage: Usage | None = None  # under a policy that does not lower requests
+
+    @cached_property
+    def thrifty_saving(self) -> Saving | None:
+        usages = (status.usage for status in self.with_inner())
+        return thrifty_saving([kind for usage in usages if usage for kind in usage.kinds()])
 
     def note_unmatched(self, groups: Sequence[Unmatched]) -> None:
         """Those of their nodes count that are still idle."""
@@ -139,7 +148,7 @@ class Status:
 
     def to_json(self) -> dict[str, Any]:
         knowledge, is_alive = self.knowledge, self.dagman.is_alive
-        pauses = [p for p in knowledge.pauses.values() if is_alive]
+        pauses, saving = [p for p in knowledge.pauses.values() if is_alive], self.thrifty_saving
         return {
             "dag": self.paths.source,
             "state": self.state,
@@ -183,6 +192,7 @@ class Status:
                     for resource, size in sizes.items()
                 ],
             },
+            "thrifty_gb_hours": round(saving.gb_hours, 1) if saving else None,
             "unmatched": [asdict(group) for group in self.unmatched],
             "bad_files": [{"file": name, **facts} for name, facts in self.bad_files.items()],
             "nodes": [node.to_json() for node in self.nodes.values()],

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from crabwrap.analysis.dagman import dagman_of
 from crabwrap.analysis.idle import why_idle
 from crabwrap.analysis.standing import Failure, NodeStatus, Status
+from crabwrap.analysis.usage import Usage
 from crabwrap.analysis.waits import barred_in, what_it_avoids, why_held, why_queued
 from crabwrap.condor.classads import evaluated
 from crabwrap.condor.dag import read_dag
@@ -59,6 +60,7 @@ def status_of(paths: Paths, ask: bool = True, above: Sequence[str] = ()) -> Stat
     if run.stale:
         status.warnings.append(run.stale)
 
+    status.usage = None if policy.sizing.lower else Usage(policy)
     damaged: list[str] = []
     tokens = _read_states(status, run, damaged)
     _read_log(status, run, tokens)
@@ -107,6 +109,9 @@ def _read_states(status: Status, run: DagRun, damaged: list[str]) -> dict[str, s
             continue  # no longer in the DAG
         shown = status.nodes[node.name] = shown or NodeStatus(node.name)
         shown.reason = node.reason
+        if status.usage:
+            for attempt in node.attempts:
+                status.usage.note("", attempt.outcome, attempt.decision)
         if node.pending:
             tokens[node.name] = node.pending.token
         elif node.state == "ready" or node.state == "waiting":

@@ -35,7 +35,7 @@ def gather(
     jobs = [job for job in jobs if job.is_over] or jobs
     examined = [_examined(context, pending, job) for job in jobs]
     outcome = speaks_for_node([outcome for _, outcome, _ in examined], required)
-    job, _, evidence = next(found for found in examined if found[1] is outcome)
+    job, _, evidence = next(found for found in examined if found[1].job_id == outcome.job_id)
     outcome.time = outcome.time or time.time()
     if context.spec.post or cause_of(outcome, required):
         paths = dict.fromkeys(_path(context, job, name) for name in ("output", "error"))

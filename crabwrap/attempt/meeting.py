@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from crabwrap.core.node import Pending
     from crabwrap.store.notice import Notice
 
-_LOOK_S = 120  # between a DAG's questions to the schedd about its running jobs
+LOOK_S = 120  # between a DAG's questions to the schedd about its running jobs
 _TOO_EARLY_S = 600  # with no job ended, running ones tell nothing before this
 
 
@@ -36,4 +36,4 @@ def is_time_to_look(context: Context) -> bool:
     if not (context.policy.sizing.lower and context.run.cluster):
         return False
     path = context.folder.looked_file
-    return not os.path.exists(path) or abs(time.time() - os.path.getmtime(path)) >= _LOOK_S
+    return not os.path.exists(path) or abs(time.time() - os.path.getmtime(path)) >= LOOK_S

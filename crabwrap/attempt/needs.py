@@ -11,6 +11,8 @@ from crabwrap.core.units import input_class
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Mapping
+
     from crabwrap.attempt.context import Context
     from crabwrap.condor.submit import Description
     from crabwrap.core.causes import Cause
@@ -40,32 +42,37 @@ def own_requests(description: Description) -> dict[Cause, float]:
     return found
 
 
-def lowerable(context: Context, description: Description, history: History) -> list[Cause]:
-    """Only where a failure on a lowered request can be made good."""
-    policy, spec = context.policy, context.spec
-    if not policy.sizing.lower:
-        return []
-    from crabwrap.core.lowering import is_retried, still_lowerable
-
+def safe_to_lower(
+    context: Context, description: Description, asked: Mapping[Cause, float]
+) -> dict[Cause, float]:
+    """Of its `own_requests`, those where a failure on less could be made good."""
+    spec, queue = context.spec, description.tail.strip()
     is_unsafe = (
         spec.unless_exit is not None
         or spec.abort_on is not None
         or context.run.schedd_releases
-        or policy.checkpoints.enabled
+        or context.policy.checkpoints.enabled
         or description.raw(*_STAYS_IN_QUEUE)
         or any(
             (description.value(*k) or fine[0]).lower() not in fine for k, fine in _UNLESS.items()
         )
-        or not re.fullmatch(r"(?i)(queue[ \t]*1?)?\s*(#.*\s*)*", description.tail.strip())
-        or not is_retried(policy, context.node, spec.retries)
+        or not (queue == "queue" or re.fullmatch(r"(?i)(queue[ \t]*1?)?\s*(#.*\s*)*", queue))
     )
-    asked = {
-        request.resource: amount
+    return {
+        request.resource: asked[request.resource]
         for request in (MEMORY, DISK)
-        if (amount := own_requests(description).get(request.resource))
-        if not request.is_read_by(description)
+        if request.resource in asked and not (is_unsafe or request.is_read_by(description))
     }
-    return [] if is_unsafe else still_lowerable(policy, history, asked)
+
+
+def lowerable(context: Context, history: History, safe: Mapping[Cause, float]) -> list[Cause]:
+    policy = context.policy
+    if not policy.sizing.lower:
+        return []
+    from crabwrap.core.lowering import is_retried, still_lowerable
+
+    may_retry = is_retried(policy, context.node, context.spec.retries)
+    return still_lowerable(policy, history, safe) if may_retry else []
 
 
 def input_mb(context: Context, description: Description) -> float | None:

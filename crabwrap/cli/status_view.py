@@ -82,6 +82,8 @@ def view(status: Status) -> Text:
         most = _MOST_LINES * 2
         rest = [f"and {len(listed) - most:,} more: --json has them all"] * (len(listed) > most)
         lines += _section(heading, [text(line) for line in listed[:most] + rest])
+    if status.thrifty_saving:
+        lines += [Text(), text(str(status.thrifty_saving))]
     lines += _section("Next", [text(line) for line in dict.fromkeys(_next(status, groups))])
     return Text("\n").join(lines)
 

@@ -5,14 +5,17 @@ from __future__ import annotations
 import json
 import os
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import click
 
+from crabwrap.analysis.advice import KindAdvice, advise
 from crabwrap.analysis.cost import core_unit
 from crabwrap.analysis.payoff import Case, Payoffs
 from crabwrap.analysis.sources import open_sources
 from crabwrap.analysis.tune import MIN_NODES, Proposal, propose
+from crabwrap.analysis.usage import Usage
+from crabwrap.cli import advice
 from crabwrap.cli.history import sources_argument
 from crabwrap.cli.options import policy_option, set_option
 from crabwrap.cli.policy import write_new_policy
@@ -52,7 +55,7 @@ def tune_command(
     output: str | None,
     min_nodes: int,
 ) -> None:
-    """Say which retries paid, and propose policy edits.
+    """Say what to request and which retries paid, and propose policy edits.
 
     A SOURCE is anything that `crabwrap history` reads. The output is a policy file that extends
     the present one, with the figures as comments.
@@ -67,10 +70,17 @@ def tune_command(
     base, *others = [source.policy(policy, settings) for source in sources]
     if any(other.hash != base.hash for other in others):
         raise CrabwrapError("these sources have different policies. Choose one with --policy.")
-    payoffs = Payoffs(base, (source.entries(base) for source in sources), min_nodes)
-    proposal = propose(payoffs)
-    figures = [f"# {printable(line)}".rstrip() for line in _figures(payoffs)]
-    text = "\n".join([*figures, "", *_policy_file(base, proposal, output, min_nodes), ""])
+    usage = Usage(base)
+    payoffs = Payoffs(base, (usage.noting(source.entries(base)) for source in sources), min_nodes)
+    proposal, kinds = propose(payoffs), advise(usage.kinds())
+    lines = [*_figures(payoffs), *_requests(kinds)]
+    figures = [f"# {printable(line)}".rstrip() for line in lines]
+    verdict = (
+        "The edits to make are in the submit files, as above. The policy needs none."
+        if any(kind.has_edit for kind in kinds)
+        else f"No edit is proposed. One needs the support of {counted(min_nodes, 'node')}."
+    )
+    text = "\n".join([*figures, "", *_policy_file(base, proposal, output, verdict), ""])
     if output:
         write_new_policy(output, text)
     click.echo(text, nl=False)
@@ -95,15 +105,35 @@ def _figures(payoffs: Payoffs) -> Iterator[str]:
         for row in _retry_rows(cases, length):
             table.append((*heading, *row))
             heading = ("", "")
-    widths = [max(map(len, column)) for column in zip(*table)]
     yield ""
-    for cells in table:
-        yield "  ".join(
-            cell.rjust(width) if n >= 2 else cell.ljust(width)
-            for n, (cell, width) in enumerate(zip(cells, widths))
-        )
+    yield from _aligned(table, left=(0, 1))
     if len(kinds) > _MOST_KINDS:
         yield f"and {counted(len(kinds) - _MOST_KINDS, 'rarer kind')} of failure"
+
+
+def _requests(kinds: Sequence[KindAdvice]) -> Iterator[str]:
+    if not kinds:
+        return
+    yield from (
+        "",
+        "What each kind of job asked for and used, and what to write in its submit file.",
+        "",
+    )
+    yield from _aligned([advice.HEADINGS, *advice.rows(kinds)], left=(0, 2, 6))
+    said = [note for note in (advice.total(kinds), *advice.notes(kinds)) if note]
+    yield from [""] * bool(said)
+    for note in said:
+        yield from textwrap.wrap(printable(note), 96, subsequent_indent="  ")
+
+
+def _aligned(table: Sequence[Sequence[str]], left: Sequence[int]) -> Iterator[str]:
+    table = [list(map(printable, cells)) for cells in table]
+    widths = [max(map(len, column)) for column in zip(*table)]
+    for cells in table:
+        yield "  ".join(
+            cell.ljust(width) if n in left else cell.rjust(width)
+            for n, (cell, width) in enumerate(zip(cells, widths))
+        )
 
 
 def _retry_rows(cases: list[Case], unit: int) -> Iterator[tuple[str, str, str, str, str]]:
@@ -125,7 +155,9 @@ def _retry_rows(cases: list[Case], unit: int) -> Iterator[tuple[str, str, str, s
         )
 
 
-def _policy_file(base: Policy, proposal: Proposal, output: str | None, least: int) -> Iterator[str]:
+def _policy_file(
+    base: Policy, proposal: Proposal, output: str | None, if_none: str
+) -> Iterator[str]:
     origin = str(base.origin)
     if output and os.path.isabs(origin):
         origin = os.path.relpath(origin, os.path.dirname(os.path.abspath(output)))
@@ -141,7 +173,7 @@ def _policy_file(base: Policy, proposal: Proposal, output: str | None, least: in
         yield ""
         yield from _comment(*proposal.notes)
     if not proposal.rules:
-        yield f"# No edit is proposed. One needs the support of {counted(least, 'node')}."
+        yield f"# {if_none}"
     for rule in proposal.rules:
         yield ""
         reasons = proposal.reasons.get(rule.name)

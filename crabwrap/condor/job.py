@@ -59,6 +59,7 @@ class Job(Record):
     slot: Mapping[str, str] = {}  # the machine's attributes, by their names in lower case
     usage: Mapping[str, Sequence[float | None]] = {}  # used, requested, allocated
     sampled_mb: float | None = None  # its memory, as last seen while it ran
+    cpu_s: float | None = None  # of its last run, if that ended by itself
     exit_code: int | None = None
     signal: int | None = None
     hold_code: int | None = None
@@ -127,7 +128,7 @@ class Job(Record):
         self.exit_code, self.signal = event.termination
         self.usage = _usage(event.lines) or self.usage
         if event.kind == TERMINATED:
-            self.status, self.time = "ended", self.stopped
+            self.status, self.time, self.cpu_s = "ended", self.stopped, _cpu_seconds(event.lines)
 
     def _hold(self, event: Event) -> None:
         stop = self._note_stop(event)
@@ -237,6 +238,13 @@ def number_in(text: str) -> float | None:
         return (float(text) if "." in text else int(text)) if len(text) < 20 else None
     except ValueError:
         return None
+
+
+def _cpu_seconds(lines: Sequence[str]) -> float:
+    """From a line such as `Usr 0 01:10:00, Sys 0 00:00:20  -  Run Remote Usage`."""
+    line = next((line for line in lines if line.endswith("Run Remote Usage")), "")
+    figures = [number_in(word) or 0 for word in line.replace(":", " ").replace(",", "").split()]
+    return sum(figure * unit for figure, unit in zip(figures, (0, 86400, 3600, 60, 1) * 2))
 
 
 def _usage(lines: Sequence[str]) -> dict[str, Sequence[float | None]]:

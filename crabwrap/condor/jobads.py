@@ -90,6 +90,8 @@ def job_in(ad: Ad, policy: Policy, other_sites: Sequence[str] = ()) -> Job:
         slot={names[0].lower(): site} if site else {},
         usage={name.lower(): _usage(ad, name) for name in ("Memory", "Disk", "Cpus")},
     )
+    if job.status == "ended":
+        job.cpu_s = (ad.amount("RemoteUserCpu") or 0) + (ad.amount("RemoteSysCpu") or 0)
     if job.status == "removed":
         job.remove_reason = ad.text("RemoveReason") or ""
     # Only the hold that ended the job counts, and not one from which it was released.

@@ -79,6 +79,9 @@ def _rerun(run: Mapping[str, Any], site: str | None) -> Rerun:
 
 def _add_amounts(job: Job, outcome: Outcome) -> None:
     outcome.cpus = _amounts(job, "cpus", evaluated(job.notes.get("cpus", "")), 1)[0]
+    sampled = job.usage.get("cpus", [None])[0]  # only of its last few minutes
+    if cores := job.cpu_s / job.wall_s if job.cpu_s and job.wall_s else sampled:
+        outcome.cpus_used = max(round(cores, 2), 0.01)
     short_of = [run.get("short_of") for run in outcome.reruns]
     for request in (MEMORY, DISK):
         name = request.resource

@@ -54,6 +54,11 @@ _EVIDENCE = frozenset(
     ("exit_code", "signal", "report_code", "pre_code", "post_code", "hold_code", "hold_reason",
      "remove_reason", "cause")
 )  # fmt: skip
+# Programs that were written before these may have fields of their own with names like them.
+_ADDED_LATER = frozenset(
+    ("work_name", "ladder", "slot_memory_mb", "slot_disk_mb", "cpus_used", "input_mb",
+     "own_memory_mb", "own_disk_mb", "lowerable", "pinned")
+)  # fmt: skip
 _foreign: set[str] = set()  # unknown fields already found to be no slip of the pen
 
 
@@ -120,7 +125,7 @@ def _refuse_misspelling(name: str, known: Mapping[str, object]) -> None:
     """Other programs may add fields of their own, but a misspelt one would be lost silently."""
     if name in _foreign or name == "resubmit":
         return
-    close = nearest(str(name), known, cutoff=0.85)
+    close = nearest(str(name), known.keys() - _ADDED_LATER, cutoff=0.85)
     if close:
         raise CrabwrapError(f"{name} is not a field. Did you mean {close}?")
     if len(_foreign) < 1000:

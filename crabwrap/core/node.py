@@ -109,6 +109,7 @@ class Pending(Record):
     input_mb: float | None = None
     asked: Mapping[Cause, float] = {}  # by its submit file
     lowerable: Sequence[Cause] = ()
+    pinned: bool | None = None
     # From `gather` on. The node's own POST may move the logs away, and then defer or be killed.
     outcome: Outcome | None = None
     evidence: Evidence | None = None
@@ -117,7 +118,7 @@ class Pending(Record):
     def complete(self, outcome: Outcome) -> None:
         """Adds what only PRE knew, where the outcome does not say otherwise."""
         ours = {f"own_{resource}_mb": amount for resource, amount in self.asked.items()}
-        names = ("work", "work_name", "input_mb", "lowerable")
+        names = ("work", "work_name", "input_mb", "lowerable", "pinned")
         for name, value in {**ours, **{name: getattr(self, name) for name in names}}.items():
             if value and not getattr(outcome, name):
                 setattr(outcome, name, value)

@@ -63,6 +63,7 @@ class Outcome(Record):
     slot_disk_mb: float | None = None
     memory_used_mb: float | None = None
     disk_used_mb: float | None = None
+    cpus_used: float | None = None  # the mean over its run
     wall_s: float | None = None
     log: str | None = None
     log_note: str | None = None  # why there is no log
@@ -76,6 +77,7 @@ class Outcome(Record):
     own_memory_mb: float | None = None  # what the submit file asks for, if that is a constant
     own_disk_mb: float | None = None
     lowerable: Sequence[Cause] = ()  # the requests that could be set below that
+    pinned: bool | None = None  # no policy could safely lower its request for memory
     own_retries: int | None = None
     unless_exit: int | None = None
     abort_on: int | None = None

@@ -153,7 +153,10 @@ def test_the_first_real_failure_speaks_for_a_node_with_several_jobs():
     assert speaks_for_node([fine, swept, exited(3), exited(4)]) == exited(3)
     assert speaks_for_node([swept, removed(), exited(3)]) == removed()
     assert speaks_for_node([fine, swept, also_fine]) is swept
-    assert speaks_for_node([fine, fine, also_fine]) is also_fine
+    assert speaks_for_node([fine, fine, also_fine]) == also_fine
+    large = fine.replace(memory_used_mb=900, disk_used_mb=5)
+    small = also_fine.replace(memory_used_mb=100, disk_used_mb=7, cpus_used=0.5)
+    assert speaks_for_node([large, small]) == small.replace(memory_used_mb=900)
 
 
 def test_a_job_with_no_report_speaks_only_where_one_is_required():

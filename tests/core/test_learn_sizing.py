@@ -6,7 +6,7 @@ from core.dags import OFF, Dag, machine, matching, policy_with
 from crabwrap.core.causes import NO_MACHINE
 from crabwrap.core.history import History
 from crabwrap.core.learn import door
-from crabwrap.core.learn.knowledge import Fit, Size
+from crabwrap.core.learn.knowledge import Size
 from crabwrap.core.learn.observation import Running
 from crabwrap.core.learn.sizing import KEPT, is_trusted
 
@@ -345,14 +345,11 @@ def test_the_first_to_end_does_not_lower_a_kind_below_those_that_still_run():
     assert running(thrifty(1000), *[4000] * 100, 100) > 4000
 
 
-def test_they_stop_counting_once_enough_have_ended():
-    dag = thrifty(*[1000] * 7)
-    assert running(dag, *[4000] * 8) > 4000
-    succeeds(dag, 1000)
-    assert running(dag, *[4000] * 8) == 1152
-    assert dag.known.kinds["fit"].fits["memory"].replace(samples=[]) == Fit(
-        asked=8192, may_lower=True
-    )
+def test_only_the_latest_look_counts():
+    dag = thrifty(*[1000] * 9)
+    assert running(dag, *[4000] * 100) > 4000
+    assert len(dag.known.kinds["fit"].fits["memory"].running) == 8
+    assert running(dag, 900) == 1152
 
 
 def test_the_dag_notes_which_requests_the_pool_enforces():

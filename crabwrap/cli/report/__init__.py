@@ -9,6 +9,7 @@ import click
 
 from crabwrap.analysis.report import Summary
 from crabwrap.analysis.sources import open_sources
+from crabwrap.analysis.usage import Usage
 from crabwrap.cli.history import dag_label, pool_option, sources_argument
 from crabwrap.cli.terminal import warn
 from crabwrap.core.errors import CrabwrapError
@@ -45,11 +46,11 @@ def report_command(names: tuple[str, ...], output: str | None, policy: str) -> N
     read = {os.path.realpath(path) for path in (*names, *(source.path for source in sources))}
     if output != "-" and os.path.realpath(output) in read:
         raise CrabwrapError(f"{output} is a source. Name another file with -o.")
-    summary = Summary()
+    summary, usage = Summary(), Usage(loaded)
     for source in sources:
-        entries = source.entries(loaded)
+        entries = usage.noting(source.entries(loaded))
         summary.add((dag_label(sources, source, dag), line, was) for dag, line, was in entries)
-    page = render(summary, some(titles)).encode()
+    page = render(summary, usage.kinds(), some(titles)).encode()
     if output == "-":
         click.echo(page, nl=False)
         return

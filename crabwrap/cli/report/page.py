@@ -6,15 +6,19 @@ import base64
 import hashlib
 import time
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 import jinja2
 from markupsafe import Markup
 
 from crabwrap import __version__
+from crabwrap.analysis.advice import advise
 from crabwrap.analysis.cost import show_cost
 from crabwrap.analysis.report import STATES, Row, Summary, Trouble
-from crabwrap.cli import attempts
+from crabwrap.analysis.thrift import thrifty_saving
+from crabwrap.analysis.usage import KindUsage
+from crabwrap.cli import advice, attempts
 from crabwrap.cli.report.plots import plots
 from crabwrap.core.outcome import Resubmit
 from crabwrap.core.text import counted, printable
@@ -26,7 +30,8 @@ _LONGEST_TEXT = 2000
 _HERE = Path(__file__).parent
 
 
-def render(summary: Summary, title: str) -> str:
+def render(summary: Summary, kinds: Sequence[KindUsage], title: str) -> str:
+    advised = advise(kinds)
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_HERE),
         autoescape=True,
@@ -46,6 +51,11 @@ def render(summary: Summary, title: str) -> str:
         states=Counter(trouble.state for trouble in summary.troubles),
         wasted=sum(summary.wasted.values()),
         plots=plots(summary),
+        thrifty=str(thrifty_saving(kinds) or ""),
+        headings=advice.HEADINGS,
+        requests=list(advice.rows(advised)),
+        saved=advice.total(advised),
+        notes=list(advice.notes(advised)),
         rows=rows,
         hidden={state: hidden[state] for state in STATES if hidden[state]},
         style=Markup((_HERE / "page.css").read_text(encoding="utf-8")),

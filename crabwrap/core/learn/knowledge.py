@@ -107,7 +107,7 @@ class Fit(Record):
     asked: float  # by the submit file
     cpus: float = 1
     samples: list[Sample] = []  # of the latest nodes
-    running: list[Sample] = []  # what some have used so far, while few have ended
+    running: list[Sample] = []  # what some had used so far, at the last look
     shortages: int = 0  # nodes that ran out of what they asked for
     worked: float = 0  # the largest request with which a node succeeded after it had run out
     may_lower: bool = False  # whether any of its nodes can take less than it asks for

@@ -6,7 +6,7 @@ request that has worked. It goes below only under `[sizing] lower`, for nodes th
 
 from __future__ import annotations
 
-from crabwrap.core.learn.knowledge import MOST_KINDS, TERMS, Fit, Sample, median, touch
+from crabwrap.core.learn.knowledge import MOST_KINDS, TERMS, Fit, Sample, touch
 from crabwrap.core.text import digest
 
 TYPE_CHECKING = False
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from crabwrap.core.policy import Policy
 
 KEPT = 32  # samples of each kind and resource
-_FEW = 8  # with fewer that have ended, running siblings count too
+_MOST_RUNNING = 8
 _SETTLED_S = 600  # a running job's use says little before this
 _STILL_TO_COME = 2  # times that use, which the first jobs of a kind are allowed
 
@@ -81,12 +81,6 @@ def _add(fit: Fit, seen: Observation, sample: Sample | None) -> None:
     node = digest(seen.node, 6)
     others = [old for old in fit.samples if old.node != node]
     fit.samples = [*others, sample][-KEPT:] if sample else others
-    if len(_ended(fit)) >= _FEW:
-        fit.running = []
-
-
-def _ended(fit: Fit) -> list[Sample]:
-    return [sample for sample in fit.samples if not sample.node]
 
 
 def note_running(knowledge: Knowledge, work: str, jobs: Sequence[Running]) -> None:
@@ -96,16 +90,15 @@ def note_running(knowledge: Knowledge, work: str, jobs: Sequence[Running]) -> No
     fit.cpus = jobs[0].cpus
     fit.running = [
         Sample(need=min(job.used, fit.asked), wall_s=job.wall_s, input_mb=job.input_mb)
-        for job in shown[:: len(shown) // _FEW + 1]
-        if len(_ended(fit)) < _FEW
+        for job in shown[:: len(shown) // _MOST_RUNNING + 1]
     ]
 
 
 def _samples(fit: Fit) -> list[Sample]:
     """A running job will use at least what it has. So beside ended ones, only more is news."""
-    if ended := _ended(fit):
-        usual = median([sample.need for sample in ended])
-        return [*fit.samples, *(sample for sample in fit.running if sample.need > usual)]
+    if ended := [sample for sample in fit.samples if not sample.node]:
+        top = max(sample.need for sample in ended)
+        return [*fit.samples, *(sample for sample in fit.running if sample.need > top)]
     settled = [sample for sample in fit.running if sample.wall_s >= _SETTLED_S]
     guesses = [s.replace(need=min(_STILL_TO_COME * s.need, fit.asked)) for s in settled]
     return [*fit.samples, *guesses] if guesses else []

@@ -1,0 +1,189 @@
+"""Gathers what each kind of job asked for and used, in one pass over any history."""
+
+from __future__ import annotations
+
+from array import array
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from crabwrap.analysis.sources.entry import Entry
+from crabwrap.analysis.sources.kinds import name_for, shape_of, stages_of
+from crabwrap.core.causes import OUT_OF, RESOURCES, cause_of
+from crabwrap.core.decision import Decision
+from crabwrap.core.outcome import Outcome
+from crabwrap.core.policy import Policy
+
+NodeId = tuple[int, str, str]  # its source's number, its DAG and its name
+
+
+class Ran(NamedTuple):
+    """An attempt that ran short of nothing. An amount that the record lacks is 0."""
+
+    ended: float
+    wall_s: float
+    succeeded: float
+    may_be_lowered: float  # if the policy had let us
+    input_mb: float
+    memory: float
+    memory_used: float
+    disk: float
+    disk_used: float
+    cpus: float
+    cpus_used: float
+    runtime: float
+
+    @property
+    def runtime_used(self) -> float:
+        return self.wall_s
+
+
+@dataclass
+class Shortage:
+    """Of one node and one resource."""
+
+    request: float = 0  # the largest that was too small
+    used: float = 0
+    need: float = 0  # known once the node has succeeded
+    runs: int = 0
+    held: float = 0  # their requests, times their seconds
+    core_seconds: float = 0
+
+
+@dataclass
+class KindUsage:
+    name: str = ""
+    names: list[str] = field(default_factory=list)  # of a few of its nodes
+    nodes: int = 0
+    # How many nodes started with each memory, disk, runtime and number of cores.
+    starts: Counter[tuple[float, float, float, float]] = field(default_factory=Counter)
+    shortages: dict[str, dict[NodeId, Shortage]] = field(default_factory=dict)  # by resource
+    _figures: array[float] = field(default_factory=lambda: array("d"))  # of each `Ran` in turn
+
+    def asked(self, resource: str) -> float:
+        """The commonest request, since one that is an expression can vary."""
+        place, nodes = ("memory", "disk", "runtime", "cpus").index(resource), Counter[float]()
+        for amounts, count in self.starts.items():
+            nodes[amounts[place]] += count * bool(amounts[place])
+        return max(nodes, key=lambda amount: (nodes[amount], -amount), default=0)
+
+    def attempts(self) -> Iterator[Ran]:
+        return map(Ran._make, zip(*[iter(self._figures)] * len(Ran._fields)))
+
+    def note(self, node: NodeId, outcome: Outcome, cause: str | None) -> None:
+        if cause in OUT_OF:
+            self._ran_short(node, outcome, cause)
+        elif outcome.wall_s:
+            self._ran(outcome, cause)
+        for resource, request, use in RESOURCES if self.shortages and not cause else ():
+            if short := self.shortages.get(resource, {}).get(node):
+                # A use that would have fitted shows that HTCondor's samples miss the peak.
+                used = getattr(outcome, use) or 0
+                short.need = used if used > short.request else getattr(outcome, request) or 0
+
+    def _ran(self, outcome: Outcome, cause: str | None) -> None:
+        is_kept = outcome.pinned or outcome.lowerable or outcome.own_retries == 0
+        self._figures.extend(
+            (
+                outcome.time or 0,
+                outcome.wall_s or 0,
+                not cause,
+                not is_kept,
+                outcome.input_mb or 0,
+                max(outcome.memory_mb or 0, outcome.own_memory_mb or 0),
+                outcome.memory_used_mb or 0,
+                max(outcome.disk_mb or 0, outcome.own_disk_mb or 0),
+                outcome.disk_used_mb or 0,
+                outcome.cpus or 0,
+                outcome.cpus_used or 0,
+                outcome.runtime_s or 0,
+            )
+        )
+
+    def _ran_short(self, node: NodeId, outcome: Outcome, resource: str) -> None:
+        request, used = next(
+            (getattr(outcome, request) or 0, getattr(outcome, use) or 0)
+            for name, request, use in RESOURCES
+            if name == resource
+        )
+        short = self.shortages.setdefault(resource, {}).setdefault(node, Shortage())
+        short.request, short.used = max(short.request, request), max(short.used, used)
+        short.runs += 1
+        short.held += request * (outcome.wall_s or 0)
+        short.core_seconds += (outcome.cpus or 1) * (outcome.wall_s or 0)
+
+    def take(self, other: KindUsage) -> None:
+        self.names = [*self.names, *other.names][:_SOME]
+        self.nodes += other.nodes
+        self.starts.update(other.starts)
+        self._figures += other._figures
+        for resource, nodes in other.shortages.items():
+            self.shortages.setdefault(resource, {}).update(nodes)
+
+
+_SOME = 20
+
+
+class Usage:
+    """A record that names no kinds, such as a plain DAG's event log, has only its nodes' names to
+    go by. Those are sorted into kinds at the end, when all have been seen.
+    """
+
+    def __init__(self, policy: Policy) -> None:
+        self._policy, self._source = policy, 0
+        self._known: dict[str, KindUsage] = {}
+        self._unknown: dict[tuple[object, float, float], KindUsage] = {}  # by shape and requests
+        self._failing: dict[NodeId, KindUsage] = {}  # so that a retry with more stays in its kind
+
+    def noting(self, entries: Iterable[Entry]) -> Iterator[Entry]:
+        """One source's entries, passed on: a pipe can be read only once."""
+        self._source += 1
+        for entry in entries:
+            dag, line, decision = entry
+            if isinstance(line, Outcome):
+                self.note(dag, line, decision)
+            yield entry
+
+    def note(self, dag: str, outcome: Outcome, decision: Decision | None) -> None:
+        cause = decision.cause if decision else self._cause(outcome)
+        if cause and outcome.lowered:
+            return  # as asked, this attempt would not have been made
+        node = self._source, dag, outcome.node
+        kind = self._failing.pop(node, None)
+        if not kind or (outcome.work and self._known.get(outcome.work) is not kind):
+            kind = self._start(outcome)
+        kind.note(node, outcome, cause)
+        if cause:
+            self._failing[node] = kind
+
+    def _cause(self, outcome: Outcome) -> str | None:
+        """A rule may know a shortage that HTCondor did not name, such as a kill at the limit."""
+        cause = cause_of(outcome)
+        rule = self._policy.match(outcome, cause) if cause in ("exit", "signal") else None
+        return (rule and rule.set_cause) or cause
+
+    def _start(self, outcome: Outcome) -> KindUsage:
+        memory, cpus = outcome.own_memory_mb or outcome.memory_mb or 0, outcome.cpus or 0
+        if work := outcome.work or outcome.work_name and f"{outcome.work_name} {memory} {cpus}":
+            kind = self._known.get(work) or self._known.setdefault(work, KindUsage())
+        else:
+            key = shape_of(outcome.node), memory, cpus
+            kind = self._unknown.get(key) or self._unknown.setdefault(key, KindUsage())
+        kind.name = kind.name or outcome.work_name or ""
+        kind.nodes += 1
+        if kind.nodes <= _SOME:
+            kind.names.append(outcome.node)
+        disk = outcome.own_disk_mb or outcome.disk_mb or 0
+        kind.starts[memory, disk, outcome.runtime_s or 0, cpus] += 1
+        return kind
+
+    def kinds(self) -> list[KindUsage]:
+        merged: dict[tuple[str, float, float], KindUsage] = {}
+        stages = stages_of([(kind.names[0], {}, kind.nodes) for kind in self._unknown.values()])
+        for ((_, memory, cpus), kind), stage in zip(self._unknown.items(), stages):
+            merged.setdefault((stage, memory, cpus), KindUsage()).take(kind)
+        kinds = [*self._known.values(), *merged.values()]
+        for kind in kinds:
+            kind.name = kind.name or name_for(kind.names)
+        return kinds

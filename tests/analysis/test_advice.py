@@ -1,0 +1,206 @@
+"""What `tune`, `report` and `status` say of requests, from any history."""
+
+import json
+import re
+
+import pytest
+from analysis.made import HOSTILE, Log, as_text, crabwrap, json_lines, write_state
+from analysis.test_job_ads import ad, as_json
+
+from crabwrap.testing import exited, killed, out_of_memory, succeeded
+
+HOUR = 3600
+
+
+def ran(count, used, name="fit", asked=8192, **more):
+    """One after another, for an hour each."""
+    facts = {"memory_mb": asked, "memory_used_mb": used, "wall_s": HOUR, **more}
+    return [succeeded(node=f"{name}_{n}", time=1e9 + n * HOUR, **facts) for n in range(count)]
+
+
+def tuned(past):
+    text = past if isinstance(past, str) else as_text(past)
+    return crabwrap("tune", "-", stdin=text).stdout
+
+
+def table(past):
+    """The rest of each row, by its kind and resource."""
+    lines = tuned(past).partition("# kind ")[2].partition("\n#\n")[0].partition("\n\n")[0]
+    rows = [re.split(r"  +", line[2:].strip()) for line in lines.splitlines()[1:]]
+    return {(name, resource): rest for name, _, resource, *rest in rows}
+
+
+def notes(past):
+    return " ".join(tuned(past).replace("#", " ").split())
+
+
+def test_too_much_is_lowered_to_cover_the_largest_use():
+    past = ran(99, 900) + [ran(100, 1500)[-1]]
+    assert table(past)["fit_*", "memory"] == [
+        "8 GB", "900 MB", "1.5 GB", "request_memory = 1664MB", "638 GB-hours"
+    ]  # fmt: skip
+    assert "would have saved 638 GB-hours of memory" in notes(past)
+    assert "No edit is proposed" not in notes(past)
+
+
+def test_a_request_that_fits_stays():
+    assert table(ran(20, 7000))["fit_*", "memory"][3:] == ["no change", "-"]
+    assert "No edit is proposed" in notes(ran(20, 7000))
+
+
+def test_a_lone_job_gets_a_wide_margin():
+    assert table(ran(1, 2048))["fit_0", "memory"][3] == "request_memory = 3GB"
+
+
+def test_short_jobs_are_not_lowered():
+    past = ran(50, 3, wall_s=4)
+    assert table(past)["fit_*", "memory"][3] == "no change"
+    assert "too short" in notes(past)
+
+
+def shortages(count, mended, asked=2048):
+    held = out_of_memory(asked, asked, wall_s=HOUR)
+    again = succeeded(memory_mb=2 * asked, memory_used_mb=mended, wall_s=HOUR)
+    return [
+        one.replace(node=f"fit_{n + 5000}")
+        for n in range(count)
+        for one in ([held, again] if mended else [held])
+    ]
+
+
+def test_a_kind_that_ran_out_gets_what_then_worked():
+    past = ran(21, 1900, asked=2048) + shortages(19, 3000)
+    assert table(past) == {
+        ("fit_*", "memory"): ["2 GB", "1.9 GB", "2.9 GB", "request_memory = 3584MB", "6.5 GB-hours"]
+    }
+    assert "19 nodes ran out of memory, in 19 runs, which wasted 19 core-hours" in notes(past)
+    assert "No edit is proposed" not in notes(past)
+
+
+def test_where_none_finished_the_raise_is_called_a_guess():
+    assert table(shortages(19, None))["fit_*", "memory"][3] == "request_memory = 4GB"
+    assert "is a guess" in notes(shortages(19, None))
+
+
+def test_a_peak_that_the_samples_miss_is_taken_from_the_request_that_worked():
+    assert table(shortages(9, 500))["fit_*", "memory"][3] == "request_memory = 5GB"
+
+
+def test_a_rare_outlier_does_not_raise_all():
+    past = ran(500, 1000, asked=2048) + shortages(2, 4000)
+    assert table(past)["fit_*", "memory"][3] == "no change"
+    assert "2 nodes ran out" in notes(past) and "So few" in notes(past)
+
+
+def test_a_leak_sets_no_request():
+    leak = [out_of_memory(mb, mb, node="fit_77", wall_s=HOUR) for mb in (2048, 4096, 65536)]
+    past = ran(5, 1000, asked=2048) + leak
+    assert table(past)["fit_*", "memory"][3] == "no change"
+    assert "1 never finished, with up to 64 GB" in notes(past)
+
+
+def test_a_kill_at_the_limit_is_a_shortage():
+    past = [killed(9, node=f"a{n}", memory_mb=1024, memory_used_mb=1020) for n in range(6)]
+    assert table(past)["a*", "memory"][3] == "request_memory = 2GB"
+
+
+def test_use_over_the_request_that_no_pool_stopped():
+    assert table(ran(10, 3000, asked=1024))["fit_*", "memory"][3:] == [
+        "request_memory = 3584MB", "costs 25.0 GB-hours"
+    ]  # fmt: skip
+
+
+def test_cores_disk_and_runtime():
+    more = {"cpus": 8, "cpus_used": 1.04, "runtime_s": 86400, "disk_mb": 51200, "disk_used_mb": 900}
+    found = table(ran(10, 7000, **more))
+    assert found["fit_*", "cores"] == ["8", "1.04", "1.04", "request_cpus = 1", "70.0 core-hours"]
+    assert found["fit_*", "runtime"] == ["1d", "1h", "1h", "1h20m (4800 seconds)", "-"]
+    assert found["fit_*", "disk"][3:] == ["request_disk = 1280MB", "488 GB-hours"]
+    assert table(ran(9, 7000, cpus=1, cpus_used=3.9))["fit_*", "cores"][3] == "request_cpus = 4"
+
+
+def test_an_event_log_has_its_kinds_in_the_names_of_its_nodes():
+    log = Log()
+    for n in range(1, 13):
+        log.run(n, f"{('align', 'sort')[n % 2]}_{'abcdefghijklm'[n] * 3}", 0)
+    log.text = log.text.replace("Usr 0 00:00:00, Sys 0 00:00:00", "Usr 0 00:00:12, Sys 0 00:00:03")
+    assert sorted(table(log.text)) == [
+        (name, resource) for name in ("align_*", "sort_*") for resource in ("cores", "memory")
+    ]
+    assert json_lines("history", "-", stdin=log.text)[0]["cpus_used"] == 1.5
+
+
+def job(cluster, command, arguments="", node=None, **more):
+    figures = {"RequestMemory": 4096, "MemoryUsage": 500, "RemoteWallClockTime": HOUR}
+    return ad(cluster, node, Cmd=command, Arguments=arguments, **{**figures, **more})
+
+
+def test_ads_have_their_kinds_in_their_commands():
+    ads = [job(n, "/bin/python3", f"{('fit', 'plot')[n % 2]}.py {n}") for n in range(1, 7)]
+    ads += [job(n, f"/run{n}/go.sh", f"{('align', 'sort')[n % 2]} {n}.fq") for n in range(10, 20)]
+    ads += [job(n, f"/a/job_{n}.sh") for n in range(20, 40)]
+    ads += [job(50, "/bin/x"), job(51, "/bin/x", Owner="other"), job(52, "/bin/x", RequestCpus=2)]
+    kinds = {(o["work"], o["work_name"]) for o in json_lines("history", "-", stdin=as_json(ads))}
+    assert sorted(name for _, name in kinds) == [
+        "go.sh align", "go.sh sort", "job_*.sh", "python3 fit.py", "python3 plot.py", "x", "x", "x"
+    ]  # fmt: skip
+    assert tuned(as_json(ads)) == tuned(crabwrap("history", "-", stdin=as_json(ads)).stdout)
+
+
+def test_a_retry_that_asked_for_more_stays_in_its_kind():
+    held = {"JobStatus": 3, "LastJobStatus": 5, "LastHoldReasonCode": 34, "MemoryUsage": 4100}
+    ads = [
+        job(1, "/a/fit", node="A", LastHoldReason="over memory limit", **held),
+        job(2, "/a/fit", node="A", RequestMemory=8192, MemoryUsage=5000, RemoteUserCpu=1800),
+    ]
+    assert table(as_json(ads))["fit", "memory"][:4] == [
+        "4 GB", "4.9 GB", "4.9 GB", "request_memory = 7680MB"
+    ]  # fmt: skip
+    assert json_lines("history", "-", stdin=as_json(ads))[1]["cpus_used"] == 0.5
+
+
+def test_a_name_stays_text(tmp_path):
+    past = ran(5, 900, work="a", work_name=f"{HOSTILE}\nversion = 2")
+    (tmp_path / "p.toml").write_text(tuned(past))
+    crabwrap("check", str(tmp_path / "p.toml"))
+    html = crabwrap("report", "-", "-o", "-", stdin=as_text(past)).stdout
+    assert "\x1b" not in tuned(past) + html and "<script>window" not in html
+
+
+def test_the_report_has_the_same_advice():
+    html = crabwrap("report", "-", "-o", "-", stdin=as_text(ran(100, 900))).stdout
+    cells = re.findall("<td>(.*?)</td>", html.partition('id="requests"')[2])
+    assert cells == ["fit_*", "100", "memory", *table(ran(100, 900))["fit_*", "memory"]]
+    assert re.search(r"thrifty would have saved about 69\d GB-hours of memory, 8[67]% of", html)
+
+
+def saving(tmp_path, past, policy="default"):
+    dag = str(write_state(tmp_path / "my.dag", past, policy))
+    hours = json.loads(crabwrap("status", dag, "--json").stdout)["thrifty_gb_hours"]
+    assert ("thrifty would have saved" in crabwrap("status", dag).stdout) is bool(hours)
+    return hours
+
+
+def test_status_says_what_thrifty_would_have_saved(tmp_path):
+    assert saving(tmp_path, ran(100, 900)) == pytest.approx(99 * 7, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    "past, policy",
+    [
+        (ran(50, 900), "thrifty"),
+        (ran(50, 7000), "default"),
+        (ran(50, 900, pinned=True), "default"),
+        (ran(50, 900, own_retries=0), "default"),
+        (ran(900, 3, wall_s=4), "default"),
+        (ran(5, 900, wall_s=60), "default"),
+        ([one.replace(time=1e9) for one in ran(50, 900)], "default"),  # they all ran at once
+        ([exited(1, node=f"n{n}", memory_mb=8192, wall_s=HOUR) for n in range(9)], "default"),
+    ],
+)
+def test_and_says_nothing_where_that_is_little(tmp_path, past, policy):
+    assert saving(tmp_path, past, policy) is None
+
+
+def test_another_programs_field_may_look_like_a_later_one_of_ours():
+    assert json_lines("history", "-", stdin='{"node": "A", "exit_code": 0, "cpu_used": 3}\n')

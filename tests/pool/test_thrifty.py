@@ -1,0 +1,108 @@
+"""Requests go down under `thrifty`, safely, and the user's next DAG starts from there."""
+
+import json
+
+import pytest
+from pool.test_learning import WHEN_READY, edit, queued
+
+pytestmark = pytest.mark.pool
+
+ASKED = 1536
+THRIFTY = ("--policy", "thrifty")
+SUBMIT = f"request_memory = {ASKED}\n{WHEN_READY}"
+
+
+def jobs(*names):
+    return "".join(f"JOB {name} a.sub\n" for name in names)
+
+
+@pytest.mark.main_job
+def test_siblings_run_with_less_an_outlier_is_free_and_the_next_dag_knows(project):
+    later, outlier, killed, once = "n10", "n11", "n12", "n13"
+    body = f"""
+        [ "$SITE" != SiteA ] || exit 1
+        case $NODE in
+            {outlier}) eat 700 6;;
+            {killed}) [ "$MEMORY" -ge 1000 ] || kill -9 $$;;
+            *) eat 60 7;;
+        esac
+    """
+    project.job("a", body, f'{SUBMIT}\nrank = GLIDEIN_Site == "SiteA"')
+    project.script("post.sh", 'echo "$1" >>posted; exit "$1"')
+    first = [f"n{i}" for i in range(10)]
+    project.dag(
+        jobs(*first, later, outlier, killed, once)
+        + f"PARENT {' '.join(first)} CHILD {later} {outlier} {killed} {once}\n"
+        + f'VARS {outlier} ready="0"\nVARS {killed} ready="0"\nRETRY {once} 0\n'
+        + f"SCRIPT POST {killed} post.sh $RETURN"
+    )
+    project.start(*THRIFTY)
+    project.until(lambda: project.are("succeeded", later, once))
+    assert project.runs(later)[0].memory <= 256
+    assert [ran.memory for ran in project.runs(once)] == [ASKED]
+    assert project.hosts()["wn-a.localhost"] == "quarantined"
+
+    project.write("next/a.sub", (project.path / "a.sub").read_text())
+    project.write("next/a.sh", (project.path / "a.sh").read_text(), 0o755)
+    project.dag(jobs("m0", "m1"), "next/other.dag")
+    said = project.crabwrap("submit", "other.dag", "--wait", *THRIFTY, cwd="next").stdout
+    assert "in your experience" in " ".join(said.split())
+    for name in ("m0", "m1"):
+        (ran,) = project.runs(name)
+        assert ran.memory < ASKED / 2 and ran.site != "SiteA"
+
+    for name in (outlier, killed):
+        edit(project, name, "Ready", "1")
+    project.write("a.sub", (project.path / "a.sub").read_text().replace("$(ready:1)", "1"))
+    assert project.finish() == 0
+    for name in (outlier, killed):
+        runs, decisions = project.runs(name), project.decisions(name)
+        assert runs[0].memory < 700 < runs[-1].memory <= ASKED
+        assert (decisions[0]["free"], decisions[-1]["retries"]) == ("lowered", 0)
+    assert (project.path / "posted").read_text() == "0\n"
+
+
+def test_idle_jobs_follow_their_input_and_running_siblings_hold_the_size_up(project):
+    project.job(
+        "a", "eat $(($(stat -c %s in*) / 20)) 7", f"{SUBMIT}\ntransfer_input_files = in$(mb)"
+    )
+    project.job("b", "[ $NODE = b1 ] && eat 400 || { await go; eat 40 7; }", SUBMIT)
+    small, large, last, long, idle = "n5", "n6", "n7", "b1", "b2"
+    sizes = {"n0": 40, "n1": 80, "n2": 160, "n3": 320, "n4": 120, small: 40, large: 640, last: 640}
+    for mb in sizes.values():
+        project.write(f"in{mb}", "x" * 20 * mb)
+    project.dag(
+        jobs(*sizes)
+        + "".join(f"JOB b{n} b.sub\n" for n in range(3))
+        + "".join(f'VARS {name} mb="{mb}"\n' for name, mb in sizes.items())
+        + "".join(f'VARS {name} ready="0"\n' for name in (small, large, last, idle))
+        + f"PARENT b0 CHILD n0 n1 n2 n3 n4\nPARENT n0 n1 n2 n3 n4 CHILD {last}"
+    )
+
+    def figure(node, attribute="RequestMemory"):
+        text = queued(project, node, attribute)
+        return int(text) if text.isdigit() else 0
+
+    project.start(*THRIFTY)
+    project.until(lambda: figure(long, "MemoryUsage") >= 400)
+    project.write("go", "")
+    project.until(lambda: figure(last))
+    assert 400 < figure(idle) <= ASKED
+    project.until(lambda: figure(large) == figure(last), 60)
+    assert figure(small) <= 256 < 640 <= figure(large) < ASKED
+    kinds = project.status()["learned"]["sized_kinds"]
+    assert [kind["by_input"] for kind in kinds if kind["kind"] == "a.sh"] == [True]
+
+    # A job that was lowered in the queue is known to have been.
+    project.write("in40", "x" * 20 * 400)
+    edit(project, small, "Ready", "1")
+    (decision,) = project.until(lambda: project.decisions(small))
+    assert (decision["cause"], decision["free"]) == ("memory", "lowered")
+
+    # A ban for all of the user's DAGs reaches the jobs in the queue.
+    shown = json.loads(project.crabwrap("hosts", "--ban", "wn-b.localhost", "--json").stdout)
+    assert {"name": "wn-b.localhost", "state": "banned"}.items() <= shown["hosts"][0].items()
+    barred = project.run(
+        "condor_q", "-constraint", f'Iwd == "{project.path}"', "-af:r", "CrabwrapBarred"
+    )
+    assert "wn-b.localhost" in barred.stdout
