@@ -405,3 +405,15 @@ def test_a_node_fails_if_no_machine_takes_its_raised_request_in_a_day():
 
 def test_with_no_pool_nothing_is_said_of_machines():
     assert Dag().runs_out(memory_mb=1024).reason.endswith("by rule memory, with 2 GB of memory.")
+
+
+def test_failures_hold_a_size_up_only_while_no_retry_has_mended_them():
+    dag, small = Dag(sizing=LOWER, hopeless=OFF), {**ASKS, "own_memory_mb": 1536, "memory_mb": 1536}
+    for n in range(6):
+        dag.fails(f"unlucky{n}", **small)
+    dag.succeeds(times=6, **small, memory_used_mb=100)
+    assert size(dag) is None
+    for n in range(6):
+        dag.succeeds(f"unlucky{n}", **small, memory_used_mb=100)
+    assert size(dag) == 128
+    assert dag.known.kinds["fit"].recovered == 6

@@ -49,7 +49,7 @@ def test_the_examples_in_help_use_options_that_exist(name):
 
 
 @pytest.mark.parametrize(
-    ("typed", "offered"), [("exp", "explain"), ("replay --cha", "--changed"), ("init g", "gpu")]
+    ("typed", "offered"), [("expl", "explain"), ("replay --cha", "--changed"), ("init g", "gpu")]
 )
 def test_bash_completes(typed, offered):
     line = re.search(r"\| bash .*`(.*)`", REFERENCE)[1]

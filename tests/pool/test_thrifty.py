@@ -64,7 +64,9 @@ def test_siblings_run_with_less_an_outlier_is_free_and_the_next_dag_knows(projec
 
 def test_idle_jobs_follow_their_input_and_running_siblings_hold_the_size_up(project):
     project.job(
-        "a", "eat $(($(stat -c %s in*) / 20)) 7", f"{SUBMIT}\ntransfer_input_files = in$(mb)"
+        "a",
+        'eat $(($(stat -c %s "$(ad "$_CONDOR_JOB_AD" TransferInput)") / 20)) 7',
+        f"{SUBMIT}\ntransfer_input_files = in$(mb)",
     )
     project.job("b", "[ $NODE = b1 ] && eat 400 || { await go; eat 40 7; }", SUBMIT)
     small, large, last, long, idle = "n5", "n6", "n7", "b1", "b2"

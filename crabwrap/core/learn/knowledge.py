@@ -146,6 +146,7 @@ class Kind(Record):
     outage: Outage | None = None  # the last one
     fits: dict[str, Fit] = {}  # by resource
     prospects: dict[str, Prospects] = {}  # by rule and signature
+    recovered: int = 0  # of its failures, those whose node has succeeded since
 
 
 class Pause(Record):

@@ -34,6 +34,8 @@ def is_trusted(use: float | None, wall_s: float) -> bool:
 
 def note_success(knowledge: Knowledge, seen: Observation) -> None:
     kind = knowledge.kind(seen.work)
+    mended = {failure.signature for failure in seen.earlier if failure.cause not in TERMS}
+    kind.recovered = min(kind.recovered + len(mended), kind.failures)
     for resource, request in seen.requests.items():
         fit = _fit(kind, seen, resource)
         need = _need(seen, resource, fit.asked)
@@ -162,7 +164,9 @@ def _best(policy: Policy, kind: Kind, resource: str, present: Size | None) -> Si
     forecast = _forecast(resource, fit) if least < max(fit.asked, fit.worked) else None
     if not forecast:
         return None
-    size = forecast.cheapest(least, present, kind.failures / (kind.failures + kind.successes + 1))
+    # Where a retry would have mended a failure, our own retry only takes its place.
+    broken = kind.failures - kind.recovered
+    size = forecast.cheapest(least, present, broken / (broken + kind.successes + 1))
     return size if size.slope or size.amount != fit.asked else None
 
 
