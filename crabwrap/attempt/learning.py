@@ -176,7 +176,9 @@ def store_success(context: Context, node: Node, outcome: Outcome, run: int) -> N
     settled = save_node(folder, node.decided(policy, outcome, now, run))
     with _carefully(folder), _learning_from(context, node, outcome, False) as known:
         door.tidy(known, policy, now)
-        door.succeeded(known, policy, observe(policy, node.entries, outcome, now))
+        around = Surroundings()
+        _add_peers(context, known, node, outcome, around)
+        door.succeeded(known, policy, observe(policy, node.entries, outcome, now), around)
     return settled
 
 
@@ -190,14 +192,20 @@ def store_failure(context: Context, node: Node, outcome: Outcome, run: int) -> N
             around.matches = matches_of(context, outcome.host, cpus=node.history.cpus)
             around.has_asked = bool(context.run.cluster)
         with _learning_from(context, node, outcome, True) as known:
-            if door.wants_peers(known, policy, node, outcome):
-                from crabwrap.attempt.surroundings import peers_of
-
-                around.peers, around.since = peers_of(context, outcome.job_id)
+            _add_peers(context, known, node, outcome, around)
             # The node is stored first: a kill may then lose a lesson, but never doubles one.
             decided = door.settle(known, policy, node, outcome, time.time(), run, around)
             settled = save_node(folder, decided)
     return settled or save_node(folder, node.decided(policy, outcome, time.time(), run))
+
+
+def _add_peers(
+    context: Context, known: Knowledge, node: Node, outcome: Outcome, around: Surroundings
+) -> None:
+    if door.wants_peers(known, context.policy, node, outcome):
+        from crabwrap.attempt.surroundings import peers_of
+
+        around.peers, around.since = peers_of(context, outcome.job_id)
 
 
 def refresh(folder: Folder, policy: Policy) -> None:

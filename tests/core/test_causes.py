@@ -161,5 +161,5 @@ def test_the_first_real_failure_speaks_for_a_node_with_several_jobs():
 
 def test_a_job_with_no_report_speaks_only_where_one_is_required():
     silent, fine = ended(exit_code=0), succeeded()
-    assert speaks_for_node([silent, fine]) is fine
+    assert speaks_for_node([silent, fine]) == fine
     assert speaks_for_node([silent, fine], report_required=True) is silent

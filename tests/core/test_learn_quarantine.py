@@ -576,3 +576,29 @@ def test_after_a_retry_had_to_go_back_a_first_failure_avoids_nothing():
     dag.succeeds("B", host="c")
     dag.fails("C", host="a")
     assert avoided("C") == ["a"]
+
+
+def burst():
+    """Seven nodes fail on one host before any job has run for long elsewhere."""
+    dag = Dag(breaker=OFF, hopeless=OFF)
+    for n in range(7):
+        dag.fails(f"b{n}", host="bad", began=T, wall_s=1)
+    dag.succeeds(times=8, began=T)
+    assert not dag.barred()
+    return dag
+
+
+def test_a_burst_of_failures_is_judged_when_its_retries_succeed():
+    dag = burst()
+    dag.succeeds("b0")
+    assert dag.barred() == ["bad"]
+    dag.tidy(dag.now + DAY)
+    dag.succeeds("b1")
+    assert not dag.barred()
+
+
+def test_but_not_if_jobs_have_been_doing_well_there_since():
+    dag = burst()
+    dag.beside(times=2, host="bad", started=T + 5)
+    dag.succeeds("b0")
+    assert not dag.barred()

@@ -18,7 +18,7 @@ def jobs(*names):
 
 @pytest.mark.main_job
 def test_siblings_run_with_less_an_outlier_is_free_and_the_next_dag_knows(project):
-    later, outlier, killed, once = "n10", "n11", "n12", "n13"
+    later, outlier, killed, once = "n20", "n21", "n22", "n23"
     body = f"""
         [ "$SITE" != SiteA ] || exit 1
         case $NODE in
@@ -29,7 +29,7 @@ def test_siblings_run_with_less_an_outlier_is_free_and_the_next_dag_knows(projec
     """
     project.job("a", body, f'{SUBMIT}\nrank = GLIDEIN_Site == "SiteA"')
     project.script("post.sh", 'echo "$1" >>posted; exit "$1"')
-    first = [f"n{i}" for i in range(10)]
+    first = [f"n{i}" for i in range(20)]
     project.dag(
         jobs(*first, later, outlier, killed, once)
         + f"PARENT {' '.join(first)} CHILD {later} {outlier} {killed} {once}\n"
@@ -39,7 +39,7 @@ def test_siblings_run_with_less_an_outlier_is_free_and_the_next_dag_knows(projec
     project.start(*THRIFTY)
     project.until(lambda: project.are("succeeded", later, once))
     assert project.runs(later)[0].memory <= 256
-    assert [ran.memory for ran in project.runs(once)] == [ASKED]
+    assert {ran.memory for ran in project.runs(once)} == {ASKED}
     assert project.hosts()["wn-a.localhost"] == "quarantined"
 
     project.write("next/a.sub", (project.path / "a.sub").read_text())

@@ -55,7 +55,7 @@ def settle(
     if node.pending and node.pending.time:
         seen.queued_s = max(seen.time - node.pending.time, seen.wall_s)
     if seen.cause is None:
-        succeeded(knowledge, policy, seen)
+        succeeded(knowledge, policy, seen, around)
         return node.decided(policy, outcome, now, run)
     is_last = seen.is_passing and decide(policy, history, outcome).exhausted
     facts = _note_failure(knowledge, policy, seen, around, is_last)
@@ -77,7 +77,7 @@ def wants_peers(knowledge: Knowledge, policy: Policy, node: Node, outcome: Outco
     """Whether `settle` may need to know what else is running. Finding out costs a little."""
     seen = observe(policy, node.entries, outcome, 0)
     if not (seen.blameable or seen.reruns):
-        return False
+        return policy.quarantine.enabled and quarantine.has_suspect(knowledge, policy, seen)
     kind = knowledge.kind(seen.work)
     return bool(
         seen.proof
@@ -89,10 +89,12 @@ def wants_peers(knowledge: Knowledge, policy: Policy, node: Node, outcome: Outco
     )
 
 
-def succeeded(knowledge: Knowledge, policy: Policy, seen: Observation) -> None:
+def succeeded(
+    knowledge: Knowledge, policy: Policy, seen: Observation, around: Surroundings = ALONE
+) -> None:
     _note_result(knowledge, policy, seen)
-    if seen.reruns and policy.quarantine.enabled:  # HTCondor requeued it, and no hook saw that
-        quarantine.review(knowledge, policy, seen, ALONE)
+    if policy.quarantine.enabled and (seen.reruns or seen.work not in knowledge.pauses):
+        quarantine.review(knowledge, policy, seen, around)
     last = seen.earlier[-1] if seen.earlier else None
     if last and last.host and last.cause not in OUT_OF:
         knowledge.went_back = last.host == seen.host

@@ -99,17 +99,24 @@ def _exonerate(knowledge: Knowledge, host: str, node: str) -> None:
                 lift(knowledge, level, name, forgive=True)
 
 
-def _suspects(policy: Policy, seen: Observation) -> Iterator[tuple[str, str]]:
+def _suspects(knowledge: Knowledge, policy: Policy, seen: Observation) -> Iterator[tuple[str, str]]:
     runs = [(run.host, run.site) for run in seen.reruns]
     for host, site in [*runs, *([(seen.host, seen.site)] if seen.blameable else [])]:
         yield "host", host or ""
         if site and policy.quarantine.sites:
             yield "site", site
+    # A burst of failures can be over before any job has done better elsewhere. Then the case is
+    # complete when their retries succeed. One that has had its quarantine needs a new failure.
+    left = seen.earlier[-1].host if seen.earlier and not seen.cause else None
+    place = knowledge.places["host"].get(left) if left else None
+    if left and place and not place.strikes and len(place.marks) >= policy.quarantine.nodes:
+        yield "host", left
 
 
 def has_suspect(knowledge: Knowledge, policy: Policy, seen: Observation) -> bool:
-    """Whether this failure, which is not noted yet, may complete a case against a place."""
-    places = (knowledge.places[level].get(name) for level, name in _suspects(policy, seen))
+    """Whether this attempt, which is not noted yet, may complete a case against a place."""
+    suspects = _suspects(knowledge, policy, seen)
+    places = (knowledge.places[level].get(name) for level, name in suspects)
     return any(place and len(place.marks) + 1 >= _witnesses(policy, place) for place in places)
 
 
@@ -122,7 +129,7 @@ def review(knowledge: Knowledge, policy: Policy, seen: Observation, around: Surr
         if _has_other_host(knowledge, seen, around):
             _bar(knowledge, policy, "host", seen.proof[0], Bar(why=seen.text, since=seen.time))
         return
-    for level, name in _suspects(policy, seen):
+    for level, name in _suspects(knowledge, policy, seen):
         place = knowledge.places[level][name]
         if knowledge.bar_on(name if level == "host" else None, place.site, seen.work):
             continue
