@@ -16,6 +16,7 @@ from crabwrap.core.learn.sizing import is_trusted
 
 _WORTH_LOWERING = 0.8  # of the request
 _FEW = 0.05  # of a kind's nodes
+_SEVERAL = 5  # nodes, before a limit on their time is cut
 _GB_HOUR = 1024 * 3600
 
 
@@ -29,16 +30,20 @@ class Advice:
     largest: float
     write: float  # the same as `asked`, if that should stay
     saves: float = 0  # GB-hours, or core-hours of cores; a raise may cost some instead
+    factor: float = 0  # in place of `write`, for each node's own request, where those vary
+    varies: bool = False
+    is_expression: bool = False  # so `asked` is what its slots had
     is_doubtful: bool = False  # the jobs were too short for their use to be trusted
-    is_guess: bool = False  # no job that ran out has finished since
+    killed: int = 0  # so many jobs were, that a peak between HTCondor's samples may be why
+    is_guess: bool = False  # most that ran out have not finished since
     is_rare: bool = False  # too few need more for a raise to pay
     short: list[Shortage] = field(default_factory=list)  # one for each node that ran out
+    leaks: list[Shortage] = field(default_factory=list)  # of those, the ones that no size fitted
     over: int = 0  # jobs that used more than they had asked for, and were not stopped
 
     @property
-    def leaks(self) -> list[Shortage]:
-        """Those that ran out of a larger request too, and have never finished."""
-        return [one for one in self.short if not one.need and one.request > self.asked]
+    def is_edit(self) -> bool:
+        return bool(self.factor) or self.write != self.asked
 
 
 @dataclass
@@ -46,6 +51,7 @@ class KindAdvice:
     name: str
     nodes: int
     requests: list[Advice]
+    heap: str = ""
 
     @property
     def weight(self) -> float:
@@ -56,33 +62,35 @@ class KindAdvice:
 
     @property
     def has_edit(self) -> bool:
-        return any(advice.write != advice.asked for advice in self.requests)
+        return any(advice.is_edit for advice in self.requests)
 
 
 def advise(kinds: Sequence[KindUsage]) -> list[KindAdvice]:
     """The kinds with the most at stake come first."""
-    found = [KindAdvice(kind.name, kind.nodes, list(_requests(kind))) for kind in kinds]
+    found = [KindAdvice(kind.name, kind.nodes, list(_requests(kind)), kind.heap) for kind in kinds]
     shown = [kind for kind in found if kind.requests]
     return sorted(shown, key=lambda kind: (not kind.has_edit, -kind.weight, -kind.nodes, kind.name))
 
 
 def _requests(kind: KindUsage) -> Iterator[Advice]:
-    attempts = list(kind.attempts())
+    attempts, has_fewer_cores = list(kind.attempts()), False
     for resource in ("memory", "cpus", "disk", "runtime"):
         advice = _figures(kind, resource, attempts)
-        if not advice:
-            continue
-        (_choose_cores if resource == "cpus" else _choose)(advice, kind, attempts)
-        if advice.write != advice.asked and resource != "runtime":
-            held = sum(one.held for one in advice.short if one.request < advice.write)
-            for ran in attempts:
-                request = getattr(ran, resource)
-                # One that was given more than the advice would need that again.
-                is_own = request > max(advice.asked, advice.write) or not request
-                held += 0 if is_own else (request - advice.write) * ran.wall_s
-            advice.saves = held / (3600 if resource == "cpus" else _GB_HOUR)
         # Most jobs ask for no disk, and HTCondor makes a request up.
-        if resource != "disk" or advice.short or advice.write != advice.asked:
+        if not advice or (resource == "disk" and advice.is_expression and not advice.short):
+            continue
+        if resource == "cpus":
+            _choose_cores(advice, attempts)
+            has_fewer_cores = advice.write < advice.asked
+        elif advice.varies:
+            _choose_factor(advice, attempts)
+        elif not _choose_more(advice, kind.nodes, attempts) and (
+            resource != "runtime" or (kind.nodes >= _SEVERAL and not has_fewer_cores)
+        ):
+            _choose_less(advice, attempts)
+        if advice.is_edit and resource != "runtime":
+            advice.saves = _saving(advice, attempts) / (3600 if resource == "cpus" else _GB_HOUR)
+        if resource != "disk" or advice.short or advice.is_edit:
             yield advice
 
 
@@ -94,39 +102,92 @@ def _figures(kind: KindUsage, resource: str, attempts: Sequence[Ran]) -> Advice 
         return None
     seen = [*(getattr(ran, used) for ran in attempts), *(one.used for one in short)]
     advice = Advice(resource, asked, median(uses) if uses else 0, max(seen), asked, short=short)
+    advice.varies = resource in ("memory", "disk") and kind.varies(resource)
+    advice.is_expression = resource in kind.expressions
     if resource == "memory":
-        advice.over = sum(bool(r.succeeded and r.memory_used > r.memory > 0) for r in attempts)
+        step = TERMS[resource].step  # to which a pool rounds a slot up
+        advice.over = sum(
+            bool(ran.succeeded and ran.memory_used > ceil(ran.memory / step) * step > 0)
+            for ran in attempts
+        )
     return advice
 
 
-def _choose(advice: Advice, kind: KindUsage, attempts: Sequence[Ran]) -> None:
-    resource, asked, terms = advice.resource, advice.asked, TERMS[advice.resource]
-    done = [(getattr(ran, f"{resource}_used"), ran.wall_s) for ran in attempts if ran.succeeded]
-    # The next job may need more than any so far, and the more so while those are few.
-    margin = max(terms.margin, 1.1) + 0.4 / max(len(done), 1)
-    largest = max((getattr(ran, f"{resource}_used") for ran in attempts), default=0)
-    if not (advice.short or advice.over or (resource == "memory" and advice.typical > asked)):
-        trusted = sum(wall_s for use, wall_s in done if is_trusted(use, wall_s))
-        advice.is_doubtful = resource != "runtime" and 2 * trusted <= sum(s for _, s in done)
-        less = _rounded(resource, max(largest * margin, terms.least))
-        if less <= _WORTH_LOWERING * asked and not advice.is_doubtful:
-            advice.write = less
-        return
+def _margin(resource: str, attempts: Sequence[Ran]) -> float:
+    """The next job may need more than any so far, and the more so while those are few."""
+    return max(TERMS[resource].margin, 1.1) + 0.4 / max(sum(ran.succeeded for ran in attempts), 1)
 
-    stuck = [one for one in advice.short if not one.need and one.request <= asked]
-    needs = [largest, *(one.need for one in advice.short), *(one.used for one in stuck)]
-    advice.is_guess = bool(stuck) and not any(one.need for one in advice.short)
-    if max(needs) <= asked and not stuck:
-        return
-    more = _rounded(resource, max(max(needs) * margin, 2 * asked * advice.is_guess, asked * margin))
-    lost = sum(one.held + terms.core * one.core_seconds for one in advice.short)
-    is_few = len(advice.short) + advice.over < _FEW * kind.nodes and advice.typical <= asked
-    is_dear = resource != "runtime" and (more - asked) * sum(s for _, s in done) > lost
+
+def _choose_more(advice: Advice, nodes: int, attempts: Sequence[Ran]) -> bool:
+    """Returns whether the kind needs more. If only a few nodes do, it does not."""
+    resource, asked = advice.resource, advice.asked
+    done = [ran for ran in attempts if ran.succeeded]
+    stuck = [one for one in advice.short if not one.need]
+    if done:
+        advice.leaks = [one for one in stuck if one.request > asked]
+        stuck = [one for one in stuck if one.request <= asked]
+    uses = [getattr(ran, f"{resource}_used") for ran in attempts]
+    needs = [0, *uses, *(one.need for one in advice.short), *(one.used for one in stuck)]
+    if not (stuck or ((advice.short or advice.over) and max(needs) > asked)):
+        return False
+    advice.is_guess = len(stuck) > sum(getattr(ran, resource) > asked for ran in done)
+    too_little = max([asked, *(one.request for one in stuck)])
+    more = max(max(*needs, asked) * _margin(resource, attempts), 2 * too_little * advice.is_guess)
+    lost = sum(one.held + TERMS[resource].core * one.core_seconds for one in advice.short)
+    is_few = len(advice.short) + advice.over < _FEW * nodes
+    is_dear = resource != "runtime" and (more - asked) * sum(ran.wall_s for ran in done) > lost
     advice.is_rare = is_few and is_dear
-    advice.write = asked if advice.is_rare else more
+    advice.write = asked if advice.is_rare else _rounded(resource, more)
+    return not advice.is_rare
 
 
-def _choose_cores(advice: Advice, _: KindUsage, attempts: Sequence[Ran]) -> None:
+def _choose_less(advice: Advice, attempts: Sequence[Ran]) -> None:
+    """For the jobs that fitted. Those that did not need a request of their own either way."""
+    resource, asked = advice.resource, advice.asked
+    uses = [getattr(ran, f"{resource}_used") for ran in attempts if getattr(ran, resource) <= asked]
+    largest = max(uses, default=asked) * _margin(resource, attempts)
+    less = _rounded(resource, max(largest, TERMS[resource].least, 1))
+    if less <= _WORTH_LOWERING * asked and _can_be_trusted(advice, attempts):
+        advice.write = less
+
+
+def _choose_factor(advice: Advice, attempts: Sequence[Ran]) -> None:
+    name = advice.resource
+    shares = [getattr(r, f"{name}_used") / getattr(r, name) for r in attempts if getattr(r, name)]
+    factor = ceil(20 * max(shares, default=1) * _margin(name, attempts)) / 20
+    if len(advice.short) + advice.over >= _FEW * len(attempts):
+        advice.is_guess = any(not one.need for one in advice.short)
+        advice.factor = max(factor, 2 if advice.is_guess else 1.5)
+    elif factor <= _WORTH_LOWERING and _can_be_trusted(advice, attempts):
+        advice.factor = factor
+
+
+def _can_be_trusted(advice: Advice, attempts: Sequence[Ran]) -> bool:
+    """Notes why not."""
+    if advice.resource == "runtime":
+        return True
+    done = [(getattr(r, f"{advice.resource}_used"), r.wall_s) for r in attempts if r.succeeded]
+    trusted = sum(wall_s for use, wall_s in done if is_trusted(use, wall_s))
+    advice.is_doubtful = 2 * trusted <= sum(wall_s for _, wall_s in done)
+    killed = int(sum(ran.was_killed for ran in attempts))
+    advice.killed = killed * (advice.resource == "memory" and killed >= _FEW * len(attempts))
+    return not (advice.is_doubtful or advice.killed)
+
+
+def _saving(advice: Advice, attempts: Sequence[Ran]) -> float:
+    """In its amounts, times seconds. The runs that ran out of less would not have been made."""
+    mended = (one for one in advice.short if one.need)
+    saved = sum(one.held for one in mended if one.request < advice.write or advice.factor > 1)
+    for ran in attempts:
+        request, used = getattr(ran, advice.resource), getattr(ran, f"{advice.resource}_used")
+        if advice.factor:
+            saved += request * (1 - advice.factor) * ran.wall_s
+        elif request and (advice.resource == "cpus" or min(request, used) <= advice.write):
+            saved += (request - advice.write) * ran.wall_s  # any other would need more again
+    return saved
+
+
+def _choose_cores(advice: Advice, attempts: Sequence[Ran]) -> None:
     """The record has only a job's mean use. A tenth of a core over is its wrapper and its I/O."""
     times = [ran.wall_s for ran in attempts if ran.succeeded]
     advice.is_doubtful = advice.asked > 1 and median(times) < 60

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from crabwrap.attempt.sharing import hear
+from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.learn import door
 from crabwrap.core.learn.knowledge import Knowledge, Place
 from crabwrap.loading.cache import policy_in_force
@@ -47,14 +48,16 @@ def remembered(shared: Experience) -> Knowledge:
     return known
 
 
-def enrolled(shared: Experience) -> list[Paths]:
+def enrolled(shared: Experience, warn: Callable[[str], None]) -> Iterator[Paths]:
     """The user's DAGs that share this experience, and are still there."""
-    found = (Paths.of(source) for source in shared.dags())
-    return [
-        paths
-        for paths in found
-        if os.path.isdir(paths.folder.nodes) and Experience.of(paths.folder).path == shared.path
-    ]
+    for paths in map(Paths.of, shared.dags()):
+        if os.path.isdir(paths.folder.nodes) and Experience.of(paths.folder).path == shared.path:
+            try:
+                knowledge_of(paths)
+            except (CrabwrapError, OSError) as error:
+                warn(f"{paths.source} is left out: {error}")
+            else:
+                yield paths
 
 
 def health_of(family: Sequence[Knowledge], level: str) -> list[Health]:

@@ -16,6 +16,8 @@ from crabwrap.core.outcome import Outcome
 from crabwrap.core.policy import Policy
 
 NodeId = tuple[int, str, str]  # its source's number, its DAG and its name
+_SOME = 20  # names, of each kind
+_FEW_REQUESTS = 3
 
 
 class Ran(NamedTuple):
@@ -24,6 +26,7 @@ class Ran(NamedTuple):
     ended: float
     wall_s: float
     succeeded: float
+    was_killed: float
     may_be_lowered: float  # if the policy had let us
     input_mb: float
     memory: float
@@ -33,10 +36,7 @@ class Ran(NamedTuple):
     cpus: float
     cpus_used: float
     runtime: float
-
-    @property
-    def runtime_used(self) -> float:
-        return self.wall_s
+    runtime_used: float  # with the earlier runs that it went on from
 
 
 @dataclass
@@ -59,36 +59,59 @@ class KindUsage:
     # How many nodes started with each memory, disk, runtime and number of cores.
     starts: Counter[tuple[float, float, float, float]] = field(default_factory=Counter)
     shortages: dict[str, dict[NodeId, Shortage]] = field(default_factory=dict)  # by resource
+    expressions: set[str] = field(default_factory=set)  # the requests known to be no constants
+    heap: str = ""  # Java's -Xmx, where the arguments fix it
     _figures: array[float] = field(default_factory=lambda: array("d"))  # of each `Ran` in turn
 
     def asked(self, resource: str) -> float:
-        """The commonest request, since one that is an expression can vary."""
+        """The commonest request."""
+        nodes = self._asking(resource)
+        return max(nodes, key=lambda amount: (nodes[amount], -amount), default=0)
+
+    def varies(self, resource: str) -> bool:
+        """Whether each node has a request of its own."""
+        nodes = self._asking(resource)
+        if resource in self.expressions and resource not in self.shortages:
+            return len(nodes) > 1
+        return len(nodes) > _FEW_REQUESTS and 2 * max(nodes.values()) < sum(nodes.values())
+
+    def _asking(self, resource: str) -> Counter[float]:
         place, nodes = ("memory", "disk", "runtime", "cpus").index(resource), Counter[float]()
         for amounts, count in self.starts.items():
             nodes[amounts[place]] += count * bool(amounts[place])
-        return max(nodes, key=lambda amount: (nodes[amount], -amount), default=0)
+        return +nodes
 
     def attempts(self) -> Iterator[Ran]:
         return map(Ran._make, zip(*[iter(self._figures)] * len(Ran._fields)))
 
     def note(self, node: NodeId, outcome: Outcome, cause: str | None) -> None:
+        saved_s = 0.0
+        # Release 1.0 stored whatever a program gave as reruns.
+        for run in (run for run in outcome.reruns if isinstance(run, dict)):
+            wall_s = run.get("wall_s") if isinstance(run.get("wall_s"), (int, float)) else 0
+            saved_s += (wall_s or 0) * bool(run.get("checkpointed"))
+            if (resource := run.get("short_of")) in ("memory", "disk"):
+                first = getattr(outcome, f"own_{resource}_mb")
+                earlier = Outcome(node="", cpus=outcome.cpus, wall_s=wall_s)
+                self._ran_short(node, earlier.replace(**{f"{resource}_mb": first}), str(resource))
         if cause in OUT_OF:
             self._ran_short(node, outcome, cause)
         elif outcome.wall_s:
-            self._ran(outcome, cause)
+            self._ran(outcome, cause, saved_s)
         for resource, request, use in RESOURCES if self.shortages and not cause else ():
             if short := self.shortages.get(resource, {}).get(node):
                 # A use that would have fitted shows that HTCondor's samples miss the peak.
                 used = getattr(outcome, use) or 0
                 short.need = used if used > short.request else getattr(outcome, request) or 0
 
-    def _ran(self, outcome: Outcome, cause: str | None) -> None:
+    def _ran(self, outcome: Outcome, cause: str | None, saved_s: float) -> None:
         is_kept = outcome.pinned or outcome.lowerable or outcome.own_retries == 0
         self._figures.extend(
             (
                 outcome.time or 0,
                 outcome.wall_s or 0,
                 not cause,
+                bool(cause) and (outcome.signal == 9 or outcome.exit_code == 137),
                 not is_kept,
                 outcome.input_mb or 0,
                 max(outcome.memory_mb or 0, outcome.own_memory_mb or 0),
@@ -98,6 +121,7 @@ class KindUsage:
                 outcome.cpus or 0,
                 outcome.cpus_used or 0,
                 outcome.runtime_s or 0,
+                (outcome.wall_s or 0) + saved_s,
             )
         )
 
@@ -120,9 +144,6 @@ class KindUsage:
         self._figures += other._figures
         for resource, nodes in other.shortages.items():
             self.shortages.setdefault(resource, {}).update(nodes)
-
-
-_SOME = 20
 
 
 class Usage:
@@ -174,6 +195,10 @@ class Usage:
         kind.nodes += 1
         if kind.nodes <= _SOME:
             kind.names.append(outcome.node)
+            own = {"memory": outcome.own_memory_mb, "disk": outcome.own_disk_mb}
+            if outcome.pinned or any(own.values()):  # or else the record does not tell
+                kind.expressions.update(name for name, amount in own.items() if not amount)
+            kind.heap = str(outcome.findings.get("fixed_heap") or kind.heap)[:20]
         disk = outcome.own_disk_mb or outcome.disk_mb or 0
         kind.starts[memory, disk, outcome.runtime_s or 0, cpus] += 1
         return kind

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from crabwrap.attempt.context import Context
 
 _READ_BYTES = 1024**2
+_MOST_SCRIPTS = 20
 _NEEDS = (
     ("MY.Requirements", "requirements"),
     ("MY.RequestCpus", "request_cpus", "RequestCpus"),
@@ -60,7 +61,11 @@ def identity_of(context: Context, description: Description, kind: Kind) -> str:
         command = kind.work
     else:
         asked = f"{_requests(context, description)} {_needs(context, description)}"
-        command = f"{kind.name} {spec.stage} {outline(written)} {asked}"
+        # The same in a DAG where this is the only stage.
+        words = sorted({*(spec.stage or "").split(), *(spec.words or "").split()})
+        shaped = outline(f"{written} {description.raw('environment', 'env') or ''}")
+        name = name_of(description.value("executable") or "", arguments_of(description))
+        command = f"{name} {words} {shaped} {asked}"
     # A script that differs from node to node is that node's data.
     folder = os.path.join(context.directory, description.initial_folder)
     programs = [(context.directory, description.value("executable") or "")] + [
@@ -70,6 +75,8 @@ def identity_of(context: Context, description: Description, kind: Kind) -> str:
         if os.path.basename(word)
         in (kind.name if command == kind.work else f"{written} {kind.name}")
     ]
+    sent = map(str.strip, (description.raw("transfer_input_files") or "").split(","))
+    programs += [(folder, n) for n in sent if n.endswith(SCRIPTS) and "$" not in n][:_MOST_SCRIPTS]
     image = description.value("container_image", "docker_image")
     prints = [] if is_each_its_own else [_fingerprint(*program) for program in programs]
     return digest(f"{command} {image} {prints}", 16)

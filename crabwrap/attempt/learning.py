@@ -120,8 +120,8 @@ def _learning_from(
     identity = node.pending and node.pending.work == work and node.pending.identity
     running = _look(context) if outcome.lowerable else {}
     with changing(folder, policy, ran=outcome if has_failed else None) as known:
-        if identity:
-            known.kind(work).identity = identity
+        if identity and not experience.is_current(known, work, identity):
+            identity = None
         if identity and not has_failed and work not in known.known:  # which spares a PRE the work
             ran = Known(identity=identity, host=outcome.host, site=outcome.site)
             experience.introduce(known, work, ran)

@@ -17,8 +17,10 @@ if TYPE_CHECKING:
     from crabwrap.condor.submit import Description
     from crabwrap.core.causes import Cause
     from crabwrap.core.history import History
+    from crabwrap.core.node import Pending
 
 _MOST_FILES = 200
+_WITH_OUTPUT = 1.25  # times its input, the least disk that a job gets
 # With these, HTCondor would run a job again on the same lowered request, or keep it on hold.
 _STAYS_IN_QUEUE = (
     "checkpoint_exit_code", "MY.SuccessCheckpointExitCode", "retry_request_memory",
@@ -27,6 +29,7 @@ _STAYS_IN_QUEUE = (
 _UNLESS = {
     ("periodic_release", "MY.PeriodicRelease"): ("false",),
     ("on_exit_remove", "MY.OnExitRemove"): ("true",),
+    ("when_to_transfer_output", "WhenToTransferOutput"): ("on_exit", "on_success"),
     ("max_retries",): ("0",),
     ("universe",): ("vanilla", "container", "docker"),
 }
@@ -48,7 +51,8 @@ def safe_to_lower(
     """Of its `own_requests`, those where a failure on less could be made good."""
     spec, queue = context.spec, description.tail.strip()
     is_unsafe = (
-        spec.unless_exit is not None
+        spec.pre is not None
+        or spec.unless_exit is not None
         or spec.abort_on is not None
         or context.run.schedd_releases
         or context.policy.checkpoints.enabled
@@ -73,6 +77,19 @@ def lowerable(context: Context, history: History, safe: Mapping[Cause, float]) -
 
     may_retry = is_retried(policy, context.node, context.spec.retries)
     return still_lowerable(policy, history, safe) if may_retry else []
+
+
+def ranges(context: Context, pending: Pending) -> dict[Cause, tuple[float, float]]:
+    """For each request that may be lowered, the least that it may be and the submit file's own."""
+    found = {}
+    for request in (MEMORY, DISK):
+        if request.resource in pending.lowerable:
+            own = pending.asked[request.resource]
+            marks = (n * request.unit for n in context.run.thresholds.get(request.attribute, ()))
+            floors = [int(mark) + 1 for mark in marks if mark <= own]
+            floors.append(int((pending.input_mb or 0) * _WITH_OUTPUT) * (request is DISK))
+            found[request.resource] = min(max(floors), own), own
+    return found
 
 
 def input_mb(context: Context, description: Description) -> float | None:

@@ -33,9 +33,11 @@ def current_run(folder: Folder, policy: Policy, caller: dagman.Caller | None) ->
         return run
     # Asked before the lock is taken, for which every other hook would wait.
     from crabwrap.condor.commands import settings
+    from crabwrap.condor.thresholds import thresholds_in
 
     releases = settings("SYSTEM_PERIODIC_RELEASE").values()
     defaults = settings("JOB_DEFAULT_REQUEST")
+    thresholds = thresholds_in(settings("SUBMIT_REQUIREMENT_"))
     with folder.lock("run"):
         run = old = load_run(folder)
         if not _is_of(run, caller):
@@ -45,6 +47,7 @@ def current_run(folder: Folder, policy: Policy, caller: dagman.Caller | None) ->
                 name: f"JOB_DEFAULT_{name.upper()}" for name in ("RequestMemory", "RequestDisk")
             }
             run.default_requests = {n: defaults[key] for n, key in keys.items() if key in defaults}
+            run.thresholds = thresholds
             save_run(folder, run)
     if run.renewals > old.renewals:
         from crabwrap.attempt.learning import note_resubmit

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from crabwrap.analysis.advice import Advice, KindAdvice
@@ -16,24 +17,30 @@ MOST_KINDS = 100
 def rows(kinds: Sequence[KindAdvice]) -> Iterator[tuple[str, ...]]:
     for kind in kinds[:MOST_KINDS]:
         for advice in kind.requests:
-            amounts = (advice.asked, advice.typical, advice.largest)
             yield (
                 kind.name,
                 f"{kind.nodes:,}",
                 _noun(advice),
-                *(_amount(advice, amount) for amount in amounts),
+                "varies" if advice.varies else _amount(advice, advice.asked),
+                _amount(advice, advice.typical),
+                _amount(advice, advice.largest),
                 _line_to_write(advice),
                 _saving(advice.resource, advice.saves),
             )
 
 
 def notes(kinds: Sequence[KindAdvice]) -> Iterator[str]:
+    names = Counter(kind.name for kind in kinds)
     for kind in kinds[:MOST_KINDS]:
+        first = kind.requests[0]
+        which = f" at {_amount(first, first.asked)}" * (names[kind.name] > 1)
         said = [sentence for advice in kind.requests for sentence in _sentences(advice)]
         if any(advice.is_doubtful for advice in kind.requests):
             said.append("Its jobs are too short for HTCondor's figures of their use to be trusted.")
+        if kind.heap and first.resource == "memory" and first.is_edit:
+            said.append(f"Change its {kind.heap} too, to a fifth less than the request.")
         if said:
-            yield f"{kind.name}: {' '.join(said)}"
+            yield f"{kind.name}{which}: {' '.join(said)}"
     if len(kinds) > MOST_KINDS:
         yield f"Left out, with less at stake: {counted(len(kinds) - MOST_KINDS, 'kind')}."
 
@@ -60,8 +67,10 @@ def _amount(advice: Advice, amount: float) -> str:
 
 def _line_to_write(advice: Advice) -> str:
     write = int(advice.write)
-    if advice.write == advice.asked:
+    if not advice.is_edit:
         return "no change"
+    if advice.factor:
+        return f"{advice.factor:g} x each request"
     if advice.resource == "runtime":  # each pool has its own way to ask
         return f"{_amount(advice, write)} ({write} seconds)"
     if advice.resource == "cpus":
@@ -73,9 +82,9 @@ def _line_to_write(advice: Advice) -> str:
 def _saving(resource: str, hours: float) -> str:
     if not hours:
         return "-"
-    figure = f"{abs(hours):,.{0 if abs(hours) >= 100 else 1 if abs(hours) >= 1 else 2}f}"
+    figure = f"{max(abs(hours), 0.01):,.{0 if abs(hours) >= 100 else 1 if abs(hours) >= 1 else 2}f}"
     unit = "core-hours" if resource == "cpus" else "GB-hours"
-    return f"{'costs ' * (hours < 0)}{figure} {unit}"
+    return f"{'costs ' * (hours < 0)}{'under ' * (abs(hours) < 0.01)}{figure} {unit}"
 
 
 def _sentences(advice: Advice) -> Iterator[str]:
@@ -87,9 +96,13 @@ def _sentences(advice: Advice) -> Iterator[str]:
     if advice.over:
         yield f"{counted(advice.over, 'job')} went over the request for {noun}, unstopped."
     if advice.is_rare:
-        yield "So few cost less with a request of their own than a raise for all would."
+        yield "So few need a request of their own: a raise for all would cost more."
     elif advice.is_guess:
-        yield "None of them has finished since, so the request to write is a guess."
+        yield "Little shows how much they need, so the request to write is a guess."
+    if advice.killed:
+        yield f"{counted(advice.killed, 'job')} died by SIGKILL, perhaps at a peak not shown."
+    if advice.is_expression and (advice.is_edit or short):
+        yield f"Its request for {noun} is unset or an expression, and is shown as its slots had it."
     if leaks:
         most = _amount(advice, max(one.request for one in leaks))
         yield f"{len(leaks):,} never finished, with up to {most}: the advice leaves those out."

@@ -15,7 +15,7 @@ from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.learn.experience import Needs
 from crabwrap.core.text import counted
 from crabwrap.core.units import show_amount
-from crabwrap.launch.experience import forget
+from crabwrap.launch.experience import forget, named
 from crabwrap.store.experience import Experience
 
 _MOST_ROWS = 30
@@ -44,14 +44,15 @@ def experience_command(kinds: Sequence[str], is_forgotten: bool, as_json: bool) 
     if is_forgotten:
         count = counted(forget(shared, kinds), "kind")
         say(f"Forgot the sizes of {count}{'' if kinds else ', and all quarantines'}.")
-        say("DAGs that have started keep their sizes. Bans end by: crabwrap hosts --clear NAME")
+        say("A DAG that has started keeps its sizes, and passes them on again as its nodes end.")
+        say("Bans end by: crabwrap hosts --clear NAME")
         return
-    found = [needs for needs in shared.all_needs().values() if not kinds or needs.name in kinds]
+    found = list(named(shared, kinds).values())
     found.sort(key=lambda needs: -needs.time)
     if as_json:
         click.echo(json.dumps({"path": shared.path, "kinds": list(map(_as_json, found))}))
         return
-    say(f"{shared.path} has the sizes of {counted(len(found), 'kind')}.")
+    say(f"{shared.path} has the sizes of {counted(len(found), 'such ' * bool(kinds) + 'kind')}.")
     if found:
         _show(found)
     bars = [bar for its in shared.all_bars().values() for bar in its.values()]

@@ -44,13 +44,16 @@ def hosts_command(
     """
     if dag is None and rebuild:
         raise CrabwrapError("--rebuild is for one DAG. Name it: crabwrap hosts my.dag --rebuild")
-    family = enrolled(Experience()) if dag is None else _family(dag)
+    shared = Experience()
+    if shared.has_damaged_bans:
+        warn(f"{shared.bans_file} is damaged, so its bans do not hold. Give them again with --ban.")
+    family = list(enrolled(shared, warn)) if dag is None else _family(dag)
     for each in family if rebuild else ():
         rebuild_knowledge(each.folder)
     if ban or clear:
         ban, clear = ([name.strip() for name in names] for names in (ban, clear))
         ban_and_clear(family, ban, clear, warn, is_for_all=dag is None)
-    known = [*map(knowledge_of, family), *([remembered(Experience())] if dag is None else [])]
+    known = [*map(knowledge_of, family), *([remembered(shared)] if dag is None else [])]
     hosts, sites = (health_of(known, level) for level in LEVELS)
     if as_json:
         click.echo(json.dumps({"hosts": hosts, "sites": sites}, default=vars))

@@ -54,7 +54,7 @@ class Additions(Record):
     site_list: Sequence[str] | None = None
     schedd_releases: bool = False
     input_mb: float | None = None
-    lowerable: Mapping[Cause, float] = {}  # with what the submit file asks for
+    lowerable: Mapping[Cause, tuple[float, float]] = {}  # from the least, to the file's own
     is_scout: bool = False
     is_trial: bool = False
     is_unproven: bool = False  # we raised its request, and nobody knows if any machine has that
@@ -185,6 +185,14 @@ class Additions(Record):
         for why, condition in self._reasons_to_leave_idle():
             idle = f"(JobStatus =?= 1 && NumJobStarts =?= 0 && {condition})"
             reason, remove = f'{idle} ? "{why}" : {reason}', f"{idle} || {remove}"
+        if self.lowerable:
+            from crabwrap.condor.lowered import ways_back
+
+            for name, why, condition in ways_back(list(self.lowerable), self.history):
+                yield f"MY.{name} = {condition}"
+                told = f'strcat("{why}{WITH_USE}", MY.CrabwrapFacts)'
+                reason = f"MY.{name} =?= true ? {told} : {reason}"
+                remove = f"MY.{name} =?= true || {remove}"
         yield from self._extend("periodic_remove", "PeriodicRemove", "false", remove)
         yield from self._extend(
             "MY.PeriodicRemoveReason", "PeriodicRemoveReason", "undefined", reason

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
+import time
 
 from crabwrap.condor.barring import TOLD
 from crabwrap.condor.classads import quoted
 from crabwrap.condor.commands import edit_jobs, some_jobs
+from crabwrap.condor.lowered import LOWERED_AT
 from crabwrap.condor.requests import DISK, MEMORY, runtime_requests
 from crabwrap.condor.sizes import in_queue
 
@@ -61,7 +63,8 @@ def _resize(siblings: str, name: str, old: str, new: str) -> None:
         least = f"CrabwrapLeast{name}"
         lowered = f"max({{{new}, {least}}})"
         had_it = f"{name} >= {old} && {name} <= {old} + 1 && {least} > 0"
-        edit_jobs(f"{siblings} && {had_it} && {lowered} < {name}", {name: lowered})
+        edits = {LOWERED_AT: str(int(time.time())), name: lowered}
+        edit_jobs(f"{siblings} && {had_it} && {lowered} < {name}", edits)
 
 
 def grant_trial(dag_id: str, work: str) -> bool:

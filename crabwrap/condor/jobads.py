@@ -108,7 +108,10 @@ def job_in(ad: Ad, policy: Policy, other_sites: Sequence[str] = ()) -> Job:
             job.exit_code = ad.whole("ExitCode")
     earlier = (ad.amount("RemoteWallClockTime") or 0) - (job.ran_s or 0)
     if earlier > 0 and (ad.whole("NumJobStarts") or 0) > 1:
-        stop = {"checkpointed": "SuccessCheckpointExitCode" in ad.classad}
+        stop: dict[str, object] = {"checkpointed": "SuccessCheckpointExitCode" in ad.classad}
+        if job.status == "ended":  # so it was released from its last hold
+            stop["code"], stop["reason"] = ad.whole("LastHoldReasonCode"), ad.text("LastHoldReason")
+            stop["subcode"] = ad.whole("LastHoldReasonSubCode")
         job.reruns = [{"host": None, "slot": {}, "wall_s": earlier, "failed": False, "stop": stop}]
     return job
 

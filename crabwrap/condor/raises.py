@@ -27,7 +27,7 @@ class Raises(Record):
     history: History
     description: Description | None
     work: str
-    lowerable: Mapping[Cause, float] = {}  # with what the submit file asks for
+    lowerable: Mapping[Cause, tuple[float, float]] = {}  # from the least, to the file's own
 
     def lines(self) -> Iterator[str]:
         history, sized = self.history, bool(self.work and self.policy.sizing.enabled)
@@ -95,7 +95,8 @@ class Raises(Record):
     def _lower(self, request: Request) -> Iterator[str]:
         """To its kind's size by the time of the submit, or its own request if there is none."""
         resource, name = request.resource, request.attribute
-        own, least = self.lowerable[resource], self.history.requests.get(resource, 1)
+        floor, own = self.lowerable[resource]
+        least = max(floor, self.history.requests.get(resource, 1))
         yield f"MY.CrabwrapOwn{name} = {round_up(own / request.unit)}"
         yield f"MY.CrabwrapLeast{name} = {round_up(least / request.unit)}"
         size = f"max({{{least}, $(crabwrap_{resource}_{self.work}:{own})}})"

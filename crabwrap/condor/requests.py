@@ -20,6 +20,7 @@ _GIVEN_TO_THE_JOB = (
     "arguments", "args", "shell", "environment", "env", "java_vm_args", "java_vm_arguments",
     "MY.Arguments", "MY.Args", "MY.Environment",
 )  # fmt: skip
+_WATCHING = ("periodic", "on_exit", "onexit", "requirements", "rank")  # these should follow it
 _SECONDS = {"seconds": 1, "minutes": 60, "hours": 3600}
 
 
@@ -47,7 +48,17 @@ class Request(Record):
         given = "\n".join(description.raw(key) or "" for key in _GIVEN_TO_THE_JOB)
         wanted = names | description.macros_in(description.raw(*self.keys) or "")
         _, _, at_match = description.expand(given).lower().partition("$$(")
-        return self.resource in at_match or not wanted.isdisjoint(description.macros_in(given))
+        if self.resource in at_match or not wanted.isdisjoint(description.macros_in(given)):
+            return True
+        # Or a file's name, another request or an attribute of its own follows this one.
+        others = "\n".join(
+            value
+            for key, value in description.all_raw().items()
+            if key not in names and not key.removeprefix("my.").startswith(_WATCHING)
+        ).lower()
+        return self.attribute.lower() in others or not names.isdisjoint(
+            description.macros_in(others)
+        )
 
     def as_macro(self) -> str:
         return first_of(*reversed(self.keys))  # a +Attribute beats the command

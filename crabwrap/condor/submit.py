@@ -147,6 +147,10 @@ class Description:
         """The unexpanded text of the first of these keys that is set."""
         return next(filter(None, (self._values.get(_key(key)) for key in keys)), None)
 
+    def all_raw(self) -> Mapping[str, str]:
+        """By key in lower case, with `my.` for a +."""
+        return self._values
+
     def value(self, *keys: str) -> str | None:
         return self.expand(self.raw(*keys) or "").strip() or None
 

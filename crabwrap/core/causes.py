@@ -37,8 +37,11 @@ WITH_USE = "; crabwrap saw"  # after the reason of the job's own periodic_remove
 SET_ASIDE = "crabwrap removed the idle job, whose kind is paused, to make room for other kinds"
 NO_MACHINE = "crabwrap removed the job, since no machine took its raised request in a day"
 NO_MACHINE_S = 86400
+LOWERED_EVICTED = "crabwrap removed the job, which was evicted on its lowered request"
+LOWERED_IDLE = "crabwrap removed the idle job, since no machine took its lowered request"
 # The reason of the condor_rm by which `resubmit` gets an idle job submitted again.
 FOR_NEW_REQUEST = "crabwrap removed the idle job, to change its request"
+_TAKEN_OUT_IDLE = (OUT_OF_PATIENCE, FOR_NEW_REQUEST, SET_ASIDE, LOWERED_IDLE)
 
 OUTPUT_HOLD = 12
 CGROUP_HOLD = 34
@@ -164,9 +167,7 @@ def is_blameless(outcome: Outcome, cause: Cause | None) -> bool:
         cause in ("removed", "held")
         and (
             "OtherJobRemoveRequirements" in reason
-            or reason.startswith(
-                ("DAG Abort:", "DAG Removed:", OUT_OF_PATIENCE, FOR_NEW_REQUEST, SET_ASIDE)
-            )
+            or reason.startswith(("DAG Abort:", "DAG Removed:", *_TAKEN_OUT_IDLE))
         )
     )
 

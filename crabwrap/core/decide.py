@@ -83,7 +83,8 @@ def _judge(
     """Fill in the decision for a failure. Returns its rule, and the verdict in words."""
     if cause == "submit":
         decision.action = "fail"
-        return None, "DAGMan cannot retry that."
+        ours = " We had lowered its request. If that is why, a resubmit will not."
+        return None, "DAGMan cannot retry that." + ours * bool(outcome.lowered)
     if outcome.remove_reason == NO_MACHINE:
         decision.action = "fail"
         return None, "Resubmit it with a smaller request, or with other requirements."

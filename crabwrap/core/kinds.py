@@ -35,7 +35,8 @@ def name_of(executable: str, arguments: str = "", stage: str = "") -> str:
         scripts = [word for word in _words(arguments) if word.endswith(SCRIPTS)]
         words += [script.rpartition("/")[2] for script in scripts[:1]]
     name = " ".join(dict.fromkeys(filter(None, [*words, *stage.split()]))) or "job"
-    return name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 3]}..."
+    half = _LONGEST_NAME // 2  # names differ at either end
+    return name if len(name) <= _LONGEST_NAME else f"{name[: half - 3]}...{name[-half:]}"
 
 
 def transformation(declared: str, executable: str, arguments: str, node: str) -> str:

@@ -50,7 +50,11 @@ def suspects(outcome: Outcome, cause: Cause, rule: Rule | None) -> list[Cause]:
     if cause in ("memory", "disk"):
         return [resource for resource in lowered if resource == cause]
     is_for_a_person = rule and rule.action == "park" and outcome.is_held
-    is_by_a_person = re.search("by user|via condor_rm", outcome.remove_reason or "")
+    reason = (outcome.remove_reason or "").lower()
+    # A site's watchdog removes jobs as a user too, but says why.
+    is_by_a_person = re.search("by user|via condor_rm", reason) and not any(
+        resource in reason.partition("(by user")[0] for resource in lowered
+    )
     has_run = cause not in ("submit", "lost") and not outcome.pre_code
     return lowered if has_run and not (is_for_a_person or is_by_a_person) else []
 

@@ -6,6 +6,7 @@ import os
 from collections.abc import Mapping, Sequence
 
 from crabwrap.core.errors import CrabwrapError
+from crabwrap.core.learn.experience import Needs
 from crabwrap.core.learn.knowledge import Bar
 from crabwrap.core.text import did_you_mean
 from crabwrap.store.experience import Experience
@@ -37,14 +38,20 @@ def change_bars(
         ) from None
 
 
+def named(shared: Experience, kinds: Sequence[str]) -> dict[str, Needs]:
+    """By identity. With no names, all."""
+    every = shared.all_needs()
+    names = {needs.name for needs in every.values()}
+    for kind in kinds:
+        if kind not in names:
+            cure = did_you_mean(kind, names) if names else "None is."
+            raise CrabwrapError(f"No kind named {kind} is remembered. {cure}")
+    return {key: needs for key, needs in every.items() if not kinds or needs.name in kinds}
+
+
 def forget(shared: Experience, kinds: Sequence[str]) -> int:
     """The sizes of the named kinds, or all sizes and quarantines. Returns how many kinds."""
-    names = {identity: needs.name for identity, needs in shared.all_needs().items()}
-    for kind in kinds:
-        if kind not in names.values():
-            cure = did_you_mean(kind, set(names.values())) if names else "None is."
-            raise CrabwrapError(f"No kind named {kind} is remembered. {cure}")
-    chosen = [identity for identity, name in names.items() if not kinds or name in kinds]
+    chosen = named(shared, kinds)
     paths = [shared.needs_file(identity) for identity in chosen]
     for path in paths if kinds else [*shared.files("kinds"), shared.quarantines_file]:
         remove(path)

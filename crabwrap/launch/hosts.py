@@ -23,7 +23,7 @@ _MOST_OUT = 2 * door.MOST_BARRED  # quarantines can take up half of these
 
 
 def rebuild_knowledge(folder: Folder) -> None:
-    """From the node files. Bans, pauses and inherited quarantines stay as they are."""
+    """From the node files. Bans, pauses and what came from the experience stay as they are."""
     policy, _ = policy_in_force(folder)
     fresh = door.relearn(policy, all_nodes(folder), time.time())
     with changing(folder, policy, folder.log) as known:
@@ -31,6 +31,12 @@ def rebuild_knowledge(folder: Folder) -> None:
             kept = {name: bar for name, bar in bars.items() if bar.is_inherited or not bar.until}
             fresh.barred[level].update(kept)
         fresh.pauses, fresh.known, fresh.heard = known.pauses, known.known, known.heard
+        for work, its in known.known.items():
+            old, new = known.kind(work), fresh.kind(work)
+            new.identity, new.was, new.name = old.identity or its.identity, old.was, old.name
+            new.fits = old.fits or new.fits
+            if work in known.sizes:
+                fresh.sizes[work] = known.sizes[work]
         known.__dict__ = fresh.__dict__
 
 

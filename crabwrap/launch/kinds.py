@@ -20,10 +20,11 @@ from crabwrap.condor.dagfile import variables
 from crabwrap.condor.submit import Description, read_source
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.kinds import outline
-from crabwrap.core.stages import Row, Table, row_of, sample_words, shapes, stage_of
+from crabwrap.core.stages import Row, Source, Table, row_of, sample_words, shapes, stage_of
 from crabwrap.core.text import digest
 
 _MOST_ROWS = 1000  # and links: enough to choose the columns by
+_MOST_COMPARED = 200
 _MOST_SCRIPT_BYTES = 64 * 1024
 _COMMANDS = ("arguments", "args", "shell", "environment", "input")  # VARS may set these outright
 
@@ -69,13 +70,30 @@ class Kinds:
         crowds = [group for group in groups.values() if len(group) > 1]
         found: dict[str, Hints] = {}
         for group, pairs in zip(crowds, _pairs_within(crowds, self._dag)):
-            stages = self._stages(group, pairs)
+            stages = self._stages(group, pairs) or [""] * len(group)
             if group[0] in self._commands:
-                found.update(self._families(group, stages or [""] * len(group), pairs))
-            else:
-                shared = {stage: {"stage": stage} for stage in set(stages) if stage}
-                found.update((n.name, shared[stage]) for n, stage in zip(group, stages) if stage)
+                found.update(self._families(group, stages, pairs))
+                continue
+            siblings: dict[str, list[Node]] = defaultdict(list)
+            for node, stage in zip(group, stages):
+                siblings[stage].append(node)
+            for stage, kind in siblings.items():
+                hint = {k: v for k, v in (("stage", stage), ("words", self._words(kind))) if v}
+                found.update((node.name, hint) for node in kind if hint)
+        for node in nodes:
+            is_alone = node.variables and self._users[_source(node)] == 1
+            if is_alone and node.name not in found and (words := self._words([node])):
+                found[node.name] = {"words": words}
         return found
+
+    def _words(self, kind: Sequence[Node]) -> str:
+        """In another DAG, the same submit file may be given another program to run."""
+        rows = (self._row(node) for node in _some(kind, _MOST_COMPARED))
+        words = [
+            {word for (source, label, _), word in row.items() if source != Source.NAME and label}
+            for row in rows
+        ]
+        return " ".join(sorted(set.intersection(*words))).strip()
 
     def _stages(self, group: Sequence[Node], pairs: Sequence[Pair]) -> list[str]:
         """One for each node, or none at all."""
@@ -178,6 +196,6 @@ def _pairs_within(groups: Sequence[Sequence[Node]], dag: Dag) -> list[list[Pair]
     return pairs
 
 
-def _some(items: Sequence[_T]) -> Sequence[_T]:
+def _some(items: Sequence[_T], most: int = _MOST_ROWS) -> Sequence[_T]:
     """The same for the same DAG. Every n-th item could fall in step with the stages."""
-    return items if len(items) <= _MOST_ROWS else Random(0).sample(items, _MOST_ROWS)
+    return items if len(items) <= most else Random(0).sample(items, most)

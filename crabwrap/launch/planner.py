@@ -40,7 +40,7 @@ def write_plan(
     for node in nodes:
         key, hint = None, hints.get(node.name)
         if not (node.variables or node.pre or node.post):
-            key = (node.submit, node.inline, _numbers(node), hint and tuple(hint.values()))
+            key = (node.submit, node.inline, _numbers(node), hint and tuple(hint.items()))
             if key in simple:
                 placed[node.name] = simple[key]
                 continue

@@ -96,8 +96,16 @@ class Experience:
         quarantines, bans = self.bars(self.quarantines_file), self.bars(self.bans_file)
         return {level: {**quarantines[level], **bans[level]} for level in bans}
 
+    @property
+    def has_damaged_bans(self) -> bool:
+        version = _json_in(self.bans_file).get("version")
+        is_later = isinstance(version, int) and version > VERSION
+        return os.path.isfile(self.bans_file) and not (is_later or self._read(self.bans_file))
+
     def save_bars(self, path: str, bars: Bars) -> bool:
         """Under `lock`. Returns False if a later release has written that file."""
+        if path == self.bans_file and self.has_damaged_bans:
+            os.replace(path, f"{path}.damaged")  # a person may still read their names in it
         return self._write(path, {"barred": bars}, sync=path == self.bans_file)
 
     def lock(self, wait: bool) -> Lock:

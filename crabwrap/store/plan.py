@@ -43,6 +43,7 @@ class Spec(Record):
     pre_skip: int | None = None
     # What `wrap` saw of its kind, by comparing it with the other nodes.
     stage: str | None = None  # which of several programs its wrapper script runs
+    words: str | None = None  # those in its VARS that all its siblings have too
     family: str | None = None  # shared by siblings that each have a description of their own
     script: str | None = None  # a name for their program, if each has a script of its own too
 

@@ -10,7 +10,7 @@ from crabwrap.store.files import remove, write_json
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping
+    from collections.abc import Mapping, Sequence
 
     from crabwrap.store.folder import Folder
 
@@ -30,6 +30,7 @@ class DagRun(Record):
     always_post: bool = False
     schedd_releases: bool = False
     default_requests: Mapping[str, str] = {}  # the pool's expressions, by job attribute
+    thresholds: Mapping[str, Sequence[float]] = {}  # on those, in the schedd's submit requirements
     stale: str | None = None  # why no node of this run may start
     home: str | None = None  # where the state folder was when this was stored
 

@@ -71,7 +71,13 @@ def shortages(count, mended, asked=2048):
 def test_a_kind_that_ran_out_gets_what_then_worked():
     past = ran(21, 1900, asked=2048) + shortages(19, 3000)
     assert table(past) == {
-        ("fit_*", "memory"): ["2 GB", "1.9 GB", "2.9 GB", "request_memory = 3584MB", "6.5 GB-hours"]
+        ("fit_*", "memory"): [
+            "2 GB",
+            "1.9 GB",
+            "2.9 GB",
+            "request_memory = 3584MB",
+            "16.0 GB-hours",
+        ]
     }
     assert "19 nodes ran out of memory, in 19 runs, which wasted 19 core-hours" in notes(past)
     assert "No edit is proposed" not in notes(past)
@@ -88,13 +94,14 @@ def test_a_peak_that_the_samples_miss_is_taken_from_the_request_that_worked():
 
 def test_a_rare_outlier_does_not_raise_all():
     past = ran(500, 1000, asked=2048) + shortages(2, 4000)
-    assert table(past)["fit_*", "memory"][3] == "no change"
+    assert table(past)["fit_*", "memory"][3] == "request_memory = 1152MB"
     assert "2 nodes ran out" in notes(past) and "So few" in notes(past)
 
 
 def test_a_leak_sets_no_request():
     leak = [out_of_memory(mb, mb, node="fit_77", wall_s=HOUR) for mb in (2048, 4096, 65536)]
-    past = ran(5, 1000, asked=2048) + leak
+    past = ran(5, 1500, asked=2048) + leak
+    assert table(leak)["fit_77", "memory"][3] == "request_memory = 128GB"  # with nothing else known
     assert table(past)["fit_*", "memory"][3] == "no change"
     assert "1 never finished, with up to 64 GB" in notes(past)
 
@@ -114,7 +121,8 @@ def test_cores_disk_and_runtime():
     more = {"cpus": 8, "cpus_used": 1.04, "runtime_s": 86400, "disk_mb": 51200, "disk_used_mb": 900}
     found = table(ran(10, 7000, **more))
     assert found["fit_*", "cores"] == ["8", "1.04", "1.04", "request_cpus = 1", "70.0 core-hours"]
-    assert found["fit_*", "runtime"] == ["1d", "1h", "1h", "1h20m (4800 seconds)", "-"]
+    assert found["fit_*", "runtime"] == ["1d", "1h", "1h", "no change", "-"]  # it may slow down
+    assert table(ran(10, 7000, runtime_s=86400))["fit_*", "runtime"][3] == "1h20m (4800 seconds)"
     assert found["fit_*", "disk"][3:] == ["request_disk = 1280MB", "488 GB-hours"]
     assert table(ran(9, 7000, cpus=1, cpus_used=3.9))["fit_*", "cores"][3] == "request_cpus = 4"
 
@@ -142,7 +150,8 @@ def test_ads_have_their_kinds_in_their_commands():
     ads += [job(50, "/bin/x"), job(51, "/bin/x", Owner="other"), job(52, "/bin/x", RequestCpus=2)]
     kinds = {(o["work"], o["work_name"]) for o in json_lines("history", "-", stdin=as_json(ads))}
     assert sorted(name for _, name in kinds) == [
-        "go.sh align", "go.sh sort", "job_*.sh", "python3 fit.py", "python3 plot.py", "x", "x", "x"
+        "go.sh align", "go.sh sort", "job_*.sh", "python3 fit.py", "python3 plot.py", "x", "x",
+        "x (other)",
     ]  # fmt: skip
     assert tuned(as_json(ads)) == tuned(crabwrap("history", "-", stdin=as_json(ads)).stdout)
 
@@ -204,3 +213,66 @@ def test_and_says_nothing_where_that_is_little(tmp_path, past, policy):
 
 def test_another_programs_field_may_look_like_a_later_one_of_ours():
     assert json_lines("history", "-", stdin='{"node": "A", "exit_code": 0, "cpu_used": 3}\n')
+
+
+HELD = {"JobStatus": 3, "LastJobStatus": 5, "LastHoldReasonCode": 34, "LastHoldReasonSubCode": 102}
+
+
+@pytest.mark.parametrize("in_a_dag", [True, False])
+def test_a_later_run_with_more_shows_what_they_needed(in_a_dag):
+    ads = []
+    for n in range(1, 9):
+        node, more = f"n{n}" * in_a_dag, {"RequestMemory": 16384, "MemoryUsage": 11000}
+        ads.append(job(n, "/a/fit", str(n), node, MemoryUsage=4096, **HELD))
+        ads.append(
+            job(n + 50, "/a/fit", str(n), node, **more, **{"DAGManJobId": 49} if node else {})
+        )
+    assert table(as_json(ads))["fit", "memory"][::3] == ["4 GB", "request_memory = 13GB"]
+    assert "guess" not in notes(as_json(ads))
+
+
+def test_one_that_finished_does_not_speak_for_many_that_did_not():
+    past = shortages(19, None) + shortages(1, 2100)
+    assert table(past)["fit_*", "memory"][3] == "request_memory = 4GB" and "guess" in notes(past)
+
+
+def test_jobs_that_were_killed_may_have_had_a_peak():
+    past = ran(10, 1500) + [one.replace(exit_code=137) for one in ran(20, 1500)]
+    assert table(past)["fit_*", "memory"][3] == "no change" and "20 jobs died" in notes(past)
+
+
+def test_runs_that_ended_in_a_checkpoint_count_as_runtime():
+    past = ran(9, 7000, runtime_s=12 * HOUR, reruns=[{"wall_s": 9 * HOUR, "checkpointed": True}])
+    assert table(past)["fit_*", "runtime"][2:4] == ["10h", "no change"]
+
+
+def test_jobs_that_were_released_with_more_belong_to_their_kind():
+    released = {**HELD, "JobStatus": 4, "NumJobStarts": 2, "LastRemoteWallClockTime": 3000}
+    ads = [job(n, "/a/fit") for n in range(1, 9)]
+    ads += [job(n, "/a/fit", RequestMemory=8192, MemoryUsage=6000, **released) for n in (10, 11)]
+    assert table(as_json(ads))["fit", "memory"][::3] == ["4 GB", "request_memory = 7GB"]
+    assert "2 nodes ran out of memory" in notes(as_json(ads))
+
+
+def test_where_each_job_has_its_own_request_the_advice_is_a_factor():
+    ads = [job(n, "/a/fit", RequestMemory=1000 * n, MemoryUsage=250 * n) for n in range(1, 41)]
+    assert table(as_json(ads))["fit", "memory"][::3] == ["varies", "0.3 x each request"]
+
+
+def test_what_an_ad_shows_of_the_submit_file():
+    made_up = {"RequestDisk": "/Expr(DiskUsage)/", "DiskUsage": 9000, "DiskProvisioned": 4 * 10**7}
+    ads = [job(n, "/bin/java", "-Xmx3g -jar a.jar", **made_up) for n in range(1, 9)]
+    assert list(table(as_json(ads))) == [("java a.jar", "memory")]
+    assert "Change its -Xmx3g too" in notes(as_json(ads))
+    ads = [job(n, "/a/fit", CompletionDate=n * HOUR) for n in range(1, 9)]
+    for more, is_told in (({}, True), ({"PeriodicRelease": "/Expr(NumJobStarts < 3)/"}, False)):
+        html = crabwrap(
+            "report", "-", "-o", "-", stdin=as_json([{**a, **more} for a in ads])
+        ).stdout
+        assert ("thrifty would" in html) is is_told
+
+
+def test_one_cluster_is_one_kind_and_each_image_another():
+    ads = [job(1, "/a/go.sh", f"{('ant', 'bee')[n % 2]} {n}", ProcId=n) for n in range(20)]
+    ads += [job(2 + n, "/b/in.sh", ContainerImage=image) for n, image in enumerate(("a", "b"))]
+    assert sorted(name for name, _ in table(as_json(ads))) == ["go.sh", "in.sh (a)", "in.sh (b)"]

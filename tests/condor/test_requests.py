@@ -4,6 +4,7 @@ import htcondor2
 import pytest
 
 from crabwrap import prepare, settle
+from crabwrap.condor.thresholds import thresholds_in
 from crabwrap.launch.resubmit import record_resubmit
 from crabwrap.store.folder import Folder
 from crabwrap.testing import exited, held, out_of_memory, removed, resubmitted
@@ -72,3 +73,12 @@ def test_a_persons_runtime_counts_for_a_job_that_has_none(job_after):
 
 def test_a_job_that_asks_for_no_memory_gets_a_plain_number(job_after):
     assert job_after("", out_of_memory()).expand("request_memory").rstrip("MB") == "4096"
+
+
+def test_the_amounts_in_submit_requirements():
+    settings = {
+        "SUBMIT_REQUIREMENT_A": "!(RequestMemory < 512) && 64000 >= MY.requestmemory",
+        "SUBMIT_REQUIREMENT_A_REASON": '"RequestMemory > 7"',
+        "SUBMIT_REQUIREMENT_B": "RequestDisk >= (2 * 1024)",
+    }
+    assert thresholds_in(settings) == {"RequestMemory": [512, 64000], "RequestDisk": [2048]}

@@ -75,7 +75,7 @@ def test_a_quarantine_holds_for_its_own_kind_and_the_time_it_has_left():
     experience.take_bars(dag.known, dag.policy, found, T)
     assert dag.barred() == ["a", "d"]
     assert (dag.is_closed("a"), dag.is_closed("a", work="plot")) == (True, False)
-    assert dag.is_closed("d", work="new")
+    assert not dag.is_closed("d", work="new")  # nobody knows yet if that has another machine
     assert not dag.is_closed("a", at=T + 600)
     experience.take_bars(dag.known, dag.policy, bars(), T)
     assert dag.barred() == []

@@ -3,7 +3,7 @@
 import pytest
 from core.dags import OFF, Dag, machine, matching, policy_with
 
-from crabwrap.core.causes import NO_MACHINE
+from crabwrap.core.causes import LOWERED_EVICTED, LOWERED_IDLE, NO_MACHINE
 from crabwrap.core.history import History
 from crabwrap.core.learn import door
 from crabwrap.core.learn.knowledge import Size
@@ -417,3 +417,38 @@ def test_failures_hold_a_size_up_only_while_no_retry_has_mended_them():
         dag.succeeds(f"unlucky{n}", **small, memory_used_mb=100)
     assert size(dag) == 128
     assert dag.known.kinds["fit"].recovered == 6
+
+
+@pytest.mark.parametrize("end", [{"remove_reason": LOWERED_IDLE}, {"cause": "submit"}])
+def test_a_size_that_the_pool_does_not_take_is_given_up_until_one_has_run(end):
+    dag = Dag(sizing=LOWER)
+    dag.succeeds(times=8, **ASKS, memory_mb=8192, memory_used_mb=100)
+    assert size(dag) == 128
+    decision = dag.ends(**{**ASKS, "wall_s": None, "host": None}, **end)
+    assert decision.free == "blameless" or "We had lowered its request" in decision.reason
+    assert size(dag) is None
+    dag.succeeds(**ASKS, memory_mb=128, memory_used_mb=100)  # the pool was only busy
+    assert size(dag) == 128
+
+
+@pytest.mark.parametrize(
+    "end, is_blamed",
+    [({"exit_code": 137}, False), ({"memory_used_mb": 120}, False), ({"exit_code": 1}, True)],
+)
+def test_a_host_that_enforces_a_lowered_request_is_not_blamed(end, is_blamed):
+    dag = Dag(sizing=LOWER, breaker=OFF)
+    dag.beside(times=9)
+    dag.fails(times=6, **{**ASKS, "wall_s": 10}, memory_mb=128, host="strict", **end)
+    assert bool(dag.barred()) is is_blamed
+
+
+@pytest.mark.parametrize(
+    "reason, free",
+    [
+        (LOWERED_EVICTED, "lowered"),
+        ("Job exceeded its memory request (by user condor)", "lowered"),
+        ("via condor_rm (by user memory)", None),
+    ],
+)
+def test_a_removal_for_its_size_is_our_mistake(reason, free):
+    assert Dag(sizing=LOWER).ends(**ASKS, memory_mb=128, remove_reason=reason).free == free

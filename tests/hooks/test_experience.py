@@ -15,9 +15,10 @@ from offline import Offline
 
 from crabwrap import prepare, settle
 from crabwrap.core.learn.experience import Needs
-from crabwrap.launch.hosts import ban_and_clear
+from crabwrap.launch.hosts import ban_and_clear, rebuild_knowledge
 from crabwrap.store import experience
 from crabwrap.store.experience import Experience
+from crabwrap.store.folder import Folder
 from crabwrap.testing import exited, succeeded
 
 SUBMIT = "executable = fit.sh\narguments = $(item)\nrequest_memory = 8GB\nrequest_disk = 20GB\n"
@@ -100,6 +101,11 @@ def test_thrifty_lowers_memory_and_disk_and_the_default_does_not():
         "max_retries = 2",
         "checkpoint_exit_code = 85",
         "universe = java",
+        "when_to_transfer_output = ON_EXIT_OR_EVICT",
+        "request_cpus = $(request_memory) / 2048",
+        "request_cpus = RequestMemory / 2048",
+        "output = out.$(request_memory)",
+        "+Heap = RequestMemory\narguments = -Xmx$$(Heap)m",
     ],
 )
 def test_a_job_that_could_not_take_it_is_not_lowered(more):
@@ -121,7 +127,9 @@ def test_only_a_node_of_one_job_is(more, queue, is_lowered):
     assert any("CrabwrapOwnRequestMemory" in line for line in lines) is is_lowered, run
 
 
-@pytest.mark.parametrize("line", ["RETRY A 0", "RETRY A 2 UNLESS-EXIT 3", "ABORT-DAG-ON A 3"])
+@pytest.mark.parametrize(
+    "line", ["SCRIPT PRE A /bin/true", "RETRY A 0", "RETRY A 2 UNLESS-EXIT 3", "ABORT-DAG-ON A 3"]
+)
 def test_nor_is_a_node_that_one_failure_may_end(tmp_path, line):
     dag = Offline(tmp_path, f"JOB A a.sub\nJOB B a.sub\n{line}\n", "thrifty", f"{SUBMIT}queue\n")
     assert (dag.pre("A"), dag.pre("B")) == (0, 0)
@@ -159,6 +167,7 @@ def test_the_next_dag_starts_with_it_wherever_it_is():
         {"more": "request_disk = 21GB"},
         {"more": "arguments = --deep $(item)"},
         {"more": "container_image = new.sif"},
+        {"more": "environment = MODE=deep"},
         {"policy": {"extends": "thrifty", "experience": {"enabled": False}}},
     ],
 )
@@ -293,3 +302,79 @@ def test_bans_given_at_once_are_all_kept():
     with ThreadPoolExecutor(8) as threads:
         list(threads.map(lambda name: ban_and_clear([], [name], [], len, True), names))
     assert sorted(Experience().all_bars()["host"]) == sorted(names)
+
+
+def test_disk_goes_no_lower_than_the_nodes_own_input():
+    run = Run("a", "transfer_input_files = data")
+    (run.path / "data").write_text("x")
+    run.teach()
+    with (run.path / "data").open("wb") as file:
+        file.truncate(8 * 2**30)
+    assert 10_000 < int(run.job().expand("request_disk")[:-2]) < 10_500
+
+
+def test_a_failure_is_free_though_the_caller_does_not_know_what_we_asked_for():
+    run = Run("a").teach()
+    assert run.memory("x") == "1152MB"
+    assert settle("a/state", exited(137, node="x")).free == "lowered"
+    assert run.memory("x") in ("8GB", "8192MB")
+
+
+def test_a_script_that_is_sent_along_is_part_of_the_program():
+    def run(name, text):
+        made = Run(name, "transfer_input_files = $(item).dat, analysis.py")
+        (made.path / "analysis.py").write_text(text)
+        return made
+
+    run("a", "old").teach()
+    assert (run("b", "old").memory(), run("c", "new").memory()) == ("1152MB", "8192MB")
+
+
+def test_a_program_that_is_edited_in_place_starts_a_new_record():
+    Run("a").teach()
+    edited = Run("a", program="new")
+    edited.job("x")
+    settle("a/state", succeeded(node="x", memory_mb=1152, memory_used_mb=3000, wall_s=3600))
+    kinds = Experience().all_needs().values()
+    assert sorted(len(kind.fits["memory"].samples) for kind in kinds) == [1, 4]
+
+
+def identities(path, *commands):
+    """Of the nodes of a DAG that has three for each command."""
+    path.mkdir()
+    nodes = {f"n{i}": commands[i // 3] for i in range(3 * len(commands))}
+    lines = [f'JOB {n} a.sub\nVARS {n} args="{text} {n[1:]}.fq"\n' for n, text in nodes.items()]
+    dag = Offline(path, "".join(lines), "thrifty", f"{SUBMIT}arguments = $(args)\nqueue\n")
+    assert not any(dag.pre(node) for node in nodes)
+    states = (json.loads((dag.state / f"nodes/{node}.json").read_text()) for node in nodes)
+    return [state["pending"]["identity"] for state in states][::3]
+
+
+def test_one_submit_file_can_run_another_program_in_each_dag(tmp_path):
+    both = identities(tmp_path / "both", "align", "assemble")
+    assert both[0] != both[1]
+    assert both == [*identities(tmp_path / "a", "align"), *identities(tmp_path / "b", "assemble")]
+
+
+def test_a_rebuild_keeps_what_was_inherited():
+    Run("a").teach()
+    run = Run("b")
+    assert run.memory() == "1152MB"
+    rebuild_knowledge(Folder(run.path / "state"))
+    assert run.memory("later") == "1152MB"
+
+
+def test_one_dag_of_a_later_release_is_left_out_of_hosts(tmp_path):
+    dag = Offline(tmp_path)
+    (dag.state / "policy.json").write_text('{"version": 99}')
+    assert "my.dag is left out" in crabwrap("hosts", "--ban", "bad.example.org").stderr
+    assert list(Experience().all_bars()["host"]) == ["bad.example.org"]
+
+
+def test_damaged_bans_are_told_of_and_kept():
+    crabwrap("hosts", "--ban", "one.example.org")
+    path = Path(Experience().bans_file)
+    path.write_text(path.read_text()[:-9])
+    assert "is damaged" in crabwrap("hosts", "--ban", "two.example.org").stderr
+    assert "one.example.org" in path.with_suffix(".json.damaged").read_text()
+    assert "is damaged" not in crabwrap("hosts").stderr

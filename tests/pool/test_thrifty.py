@@ -108,3 +108,30 @@ def test_idle_jobs_follow_their_input_and_running_siblings_hold_the_size_up(proj
         "condor_q", "-constraint", f'Iwd == "{project.path}"', "-af:r", "CrabwrapBarred"
     )
     assert "wn-b.localhost" in barred.stdout
+
+
+def test_pools_that_evict_refuse_or_ignore_a_lowered_job(project, own_pool):
+    own_pool(
+        """
+        WANT_HOLD = false
+        START = ($(START)) && (TARGET.Large =!= true || TARGET.RequestMemory >= 1024)
+        SUBMIT_REQUIREMENT_NAMES = Least
+        SUBMIT_REQUIREMENT_Least = JobUniverse != 5 || RequestMemory >= 200
+        """
+    )
+    kinds = {"evicted": "", "ignored": "+Large = true", "checked": ""}
+    for kind, more in kinds.items():
+        project.job(kind, "[ $NODE = evicted2 ] && eat 400 9 || eat 60 7", f"{SUBMIT}\n{more}")
+    project.dag(
+        "".join(f"JOB {kind}{n} {kind}.sub\n" for kind in kinds for n in range(3))
+        + "".join(f"PARENT {kind}0 {kind}1 CHILD {kind}2\n" for kind in kinds)
+    )
+    project.start(*THRIFTY)
+    assert int(project.until(lambda: queued(project, "ignored2", "RequestMemory"))) < 1024
+    edit(project, "ignored2", "CrabwrapLoweredAt", "0")
+    assert project.finish() == 0
+    assert [ran.memory for ran in project.runs("ignored2")] == [ASKED]
+    assert [ran.memory for ran in project.runs("checked2")] == [201]
+    runs = project.runs("evicted2")
+    assert runs[0].memory < 400 and runs[-1].memory == ASKED
+    assert [decision.get("free") for decision in project.decisions("evicted2")] == ["lowered", None]

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, groupby
 from typing import Any
 
 import classad2
 
+from crabwrap.analysis.sources.ad_kinds import Command, command_in, note_kinds
 from crabwrap.analysis.sources.entry import Entry, Reading
 from crabwrap.analysis.sources.jobs import (
     USUAL_SITES,
@@ -18,16 +19,13 @@ from crabwrap.analysis.sources.jobs import (
     with_resubmits,
 )
 from crabwrap.analysis.sources.json_text import objects
-from crabwrap.analysis.sources.kinds import Command, kinds_of
 from crabwrap.condor.jobads import Ad, job_in
 from crabwrap.core.causes import speaks_for_node
-from crabwrap.core.kinds import transformation
 from crabwrap.core.outcome import Outcome
 from crabwrap.core.policy import Policy
 
 _ATTRIBUTE = re.compile(r"([A-Za-z_][\w.]*)\s*=")
 _LONGEST_AD = 100_000  # lines
-_LONGEST_ARGUMENTS = 500  # that are kept; a program's stage comes early
 
 
 @dataclass(frozen=True)
@@ -93,7 +91,7 @@ def _entries(ads: Iterable[tuple[int, Ad]], reading: Reading) -> Iterator[Entry]
             jobs.append(job)
     # condor_history prints the newest first.
     jobs.sort(key=lambda job: (job.dag, job.submission, job.outcome.time or 0))
-    _name_kinds(jobs)
+    note_kinds([(job.dag, job.outcome, job.command) for job in jobs if job.command])
     several = len({job.dag for job in jobs}) > 1
     nodes = (list(group) for _, group in groupby(jobs, lambda job: (job.dag, job.submission)))
     return with_resubmits(
@@ -111,28 +109,5 @@ def _ended(ad: Ad, policy: Policy) -> _EndedJob | None:
     dag = (ad.text("DAGManNodesLog") or "").replace("/./", "/").removesuffix(".nodes.log")
     submission = (job.submitted or 0, job.cluster, -1 if job.node else job.proc)
     dag = dag or (f"DAGMan {dagman}" if dagman else "")
-    command = None if job.notes else _command(ad, job.node or "")
+    command = None if job.notes else command_in(ad, job.node or "")
     return _EndedJob(dag, dagman, submission, recorded_outcome(job, policy), command)
-
-
-def _command(ad: Ad, node: str) -> Command | None:
-    executable, arguments = ad.text("Cmd") or "", ad.text("Arguments") or ad.text("Args") or ""
-    program = transformation(ad.text("pegasus_wf_xformation") or "", executable, arguments, node)
-    if program:
-        executable, arguments, node = program, "", ""
-    requests = [str(ad.classad.get(f"Request{name}")) for name in ("Memory", "Disk", "Cpus")]
-    owner, arguments = ad.text("Owner") or "", arguments[:_LONGEST_ARGUMENTS]
-    return Command(owner, executable, arguments, " ".join(requests), node) if executable else None
-
-
-def _name_kinds(jobs: Sequence[_EndedJob]) -> None:
-    """A retry is of the kind of its node's first attempt, though it may ask for more."""
-    first: dict[object, Command] = {}
-    commands = [
-        (job.outcome, first.setdefault((job.dag, job.dagman, job.outcome.node), job.command))
-        for job in jobs
-        if job.command
-    ]
-    kinds = kinds_of(list(first.values()))
-    for outcome, command in commands:
-        outcome.work, outcome.work_name = kinds[command].work, kinds[command].name

@@ -51,7 +51,9 @@ def settle(
     around: Surroundings = ALONE,
 ) -> Node:
     """Learn from an attempt, decide it, and return the node with that attempt as its last."""
-    seen, history = observe(policy, node.entries, outcome, now), node.history
+    history = node.history
+    outcome = sizing.with_requests(knowledge, history, outcome)
+    seen = observe(policy, node.entries, outcome, now)
     if node.pending and node.pending.time:
         seen.queued_s = max(seen.time - node.pending.time, seen.wall_s)
     if seen.cause is None:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from crabwrap.core.policy import Policy
     from crabwrap.core.pool import Matches
 
+_MOST_EDITS = 8
 _MOST_NAMED = 20  # kinds, in one inherited quarantine
 
 
@@ -40,6 +41,18 @@ def introduce(knowledge: Knowledge, work: str, known: Known) -> None:
     """Call `take_bars` after this."""
     touch(knowledge.known, work, known, MOST_KINDS)
     knowledge.kind(work).identity = known.identity
+
+
+def is_current(knowledge: Knowledge, work: str, identity: str) -> bool:
+    """Whether an attempt ran the kind's latest program. An edited one starts a new record."""
+    kind = knowledge.kind(work)
+    if kind.identity and identity not in (kind.identity, *kind.was):
+        if len(kind.was) >= _MOST_EDITS:  # it differs from node to node, then
+            return False
+        kind.was, kind.fits = [*kind.was, kind.identity], {}
+        knowledge.sizes.pop(work, None)
+    kind.identity = kind.identity if identity in kind.was else identity
+    return identity == kind.identity
 
 
 def with_a_machine(identity: str, bars: Bars, matches: Matches | None) -> Known:
@@ -99,7 +112,8 @@ def _kept_out(knowledge: Knowledge, level: str, name: str, bar: Bar) -> list[str
         for work, known in knowledge.known.items()
         if bar.keeps_out(known.identity) and getattr(known, level) != name
     ]
-    if works and not bar.works and len(works) == len(knowledge.known):
+    # To say all would also keep out the kinds that have not been looked up, and may have no other.
+    if not bar.works and _MOST_NAMED < len(works) == len(knowledge.known):
         return []
     return works[-_MOST_NAMED:] or None
 

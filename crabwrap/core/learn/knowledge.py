@@ -111,6 +111,8 @@ class Fit(Record):
     shortages: int = 0  # nodes that ran out of what they asked for
     worked: float = 0  # the largest request with which a node succeeded after it had run out
     may_lower: bool = False  # whether any of its nodes can take less than it asks for
+    ran_with: float = 0  # the smallest request that the pool is known to take
+    refused: float = 0  # the largest lowered one that it would not
 
 
 class Prospects(Record):
@@ -147,6 +149,7 @@ class Kind(Record):
     fits: dict[str, Fit] = {}  # by resource
     prospects: dict[str, Prospects] = {}  # by rule and signature
     recovered: int = 0  # of its failures, those whose node has succeeded since
+    was: list[str] = []  # its identities before its program was edited
 
 
 class Pause(Record):

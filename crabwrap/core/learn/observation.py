@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from crabwrap.core.causes import CAUSES, OUT_OF, RESOURCES, cause_of, is_blameless
+from crabwrap.core.causes import CAUSES, LOWERED_IDLE, OUT_OF, RESOURCES, cause_of, is_blameless
 from crabwrap.core.node import Renewal
 from crabwrap.core.record import Record
 from crabwrap.core.text import digest
@@ -84,6 +84,7 @@ class Observation(Record):
     blameable: bool = False  # a host or an outage may be behind it
     held: bool = False
     suspected: Sequence[str] = ()  # the requests that we lowered, if they may be behind it
+    refused: Sequence[str] = ()  # those, if the pool may have refused the job for them
     proof: Sequence[str] = ()  # hosts that a probe found bad
     has_line: bool = False  # whether it left an error line, without which it is like no other
     is_passing: bool = False  # that line names a fault which tends to pass
@@ -199,6 +200,8 @@ def observe(
         seen.rule = rule.name if rule else recorded.rule if recorded else None
         verdict = recorded or rule
         seen.suspected = _suspected(outcome, cause, rule, recorded)
+        if cause == "submit" or outcome.remove_reason == LOWERED_IDLE:
+            seen.refused = outcome.lowered
         if seen.suspected or not (verdict and verdict.action == "succeed"):
             _add_failure(seen, outcome.replace(cause=cause), cause)
         if verdict and verdict.action == "park" and not (recorded and recorded.exhausted):
@@ -245,6 +248,7 @@ def _add_failure(seen: Observation, outcome: Outcome, cause: Cause) -> None:
         and CAUSES[cause].blames_host
         and not _spares_host(outcome)
         and not is_blameless(outcome, cause)
+        and not (seen.suspected and _looks_short(outcome))
     )
     if cause == "host" and seen.host:
         seen.proof, seen.text = [seen.host], outcome.message or line or "a probe failed"
@@ -253,6 +257,12 @@ def _add_failure(seen: Observation, outcome: Outcome, cause: Cause) -> None:
     seen.is_passing = seen.blameable and (
         cause in ("input", "output") or _names_passing_fault(line)
     )
+
+
+def _looks_short(outcome: Outcome) -> bool:
+    """A host that enforces a request which we lowered is no black hole."""
+    is_near = (outcome.memory_used_mb or 0) >= 0.8 * (outcome.memory_mb or float("inf"))
+    return is_near or outcome.signal == 9 or outcome.exit_code == 137
 
 
 def _spares_host(outcome: Outcome) -> bool:

@@ -13,12 +13,13 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
+    from crabwrap.core.causes import Cause
     from crabwrap.core.decision import Decision
     from crabwrap.core.history import History
     from crabwrap.core.learn.cost import Forecast
     from crabwrap.core.learn.knowledge import Kind, Knowledge, Size
     from crabwrap.core.learn.observation import Observation, Running
-    from crabwrap.core.outcome import Facts
+    from crabwrap.core.outcome import Facts, Outcome
     from crabwrap.core.policy import Policy
 
 KEPT = 32  # samples of each kind and resource
@@ -58,7 +59,10 @@ def note_failure(knowledge: Knowledge, seen: Observation) -> None:
     """Until the node succeeds, all that is known of its need is what it is above."""
     kind = knowledge.kind(seen.work)
     for resource, request in seen.requests.items():
-        if resource == seen.cause or resource in seen.suspected:
+        if resource in seen.refused:
+            fit = _fit(kind, seen, resource)
+            fit.refused = max(fit.refused, request)
+        elif resource == seen.cause or resource in seen.suspected:
             fit = _fit(kind, seen, resource)
             fit.shortages += request >= fit.asked and seen.too_little.get(resource, 0) < fit.asked
             # A failure that does not say why may be a shortage of any size.
@@ -75,6 +79,8 @@ def _fit(kind: Kind, seen: Observation, resource: str) -> Fit:
     fit = kind.fits.setdefault(resource, Fit(asked=request))
     fit.asked = seen.asked.get(resource) or min(fit.asked, request)
     fit.cpus, fit.may_lower = seen.cpus, fit.may_lower or resource in seen.lowerable
+    if not seen.refused:
+        fit.ran_with = min(fit.ran_with or request, request)
     return fit
 
 
@@ -161,6 +167,8 @@ def _best(policy: Policy, kind: Kind, resource: str, present: Size | None) -> Si
     if fit.shortages < rules.nodes or short < rules.share * len(fit.samples):
         fit = fit.replace(worked=0)
     least = min(TERMS[resource].least, fit.asked) if rules.lower and fit.may_lower else fit.asked
+    taken = min(fit.ran_with or fit.asked, fit.asked)
+    least = max(least, taken) if 0 < fit.refused < taken else least
     forecast = _forecast(resource, fit) if least < max(fit.asked, fit.worked) else None
     if not forecast:
         return None
@@ -177,11 +185,23 @@ def request_of(
     asked: float,
     input_mb: float | None,
     is_lowerable: bool,
+    resource: Cause = "memory",
 ) -> float:
-    """The memory that a node's next job has. condor/raises.py says the same to HTCondor."""
-    size = knowledge.sizes.get(work, {}).get("memory")
-    amount = size.for_input("memory", input_mb) if size else asked
-    return max(amount, history.requests.get("memory", 0), 0 if is_lowerable else asked)
+    """What a node's next job has. condor/raises.py says the same to HTCondor."""
+    size = knowledge.sizes.get(work, {}).get(resource)
+    amount = size.for_input(resource, input_mb) if size else asked
+    return max(amount, history.requests.get(resource, 0), 0 if is_lowerable else asked)
+
+
+def with_requests(knowledge: Knowledge, history: History, outcome: Outcome) -> Outcome:
+    """A failed submit shows no request, and a program that calls `settle` need not know ours."""
+    for resource in outcome.lowerable:
+        own = getattr(outcome, f"own_{resource}_mb")
+        if own and not getattr(outcome, f"{resource}_mb"):
+            work, input_mb = outcome.work or "", outcome.input_mb
+            amount = request_of(knowledge, history, work, own, input_mb, True, resource)
+            outcome = outcome.replace(**{f"{resource}_mb": amount})
+    return outcome
 
 
 def was_sized(knowledge: Knowledge, seen: Observation) -> bool:
