@@ -74,6 +74,7 @@ class Dag(Offline):
             "request_memory = 1024\nrequest_disk = 4GB\nerror = a.err\nqueue\n"
         )
         super().__init__(path, lines, str(path / "policy.toml"), submit)
+        self.stand_ins = os.environ["PATH"]  # the private pool's own programs
         self.distant = {
             f"n{i}": self.submit_job(f"n{i}") for i in range(spare) if i % NODES_A_TURN < 2
         }
