@@ -452,3 +452,13 @@ def test_a_host_that_enforces_a_lowered_request_is_not_blamed(end, is_blamed):
 )
 def test_a_removal_for_its_size_is_our_mistake(reason, free):
     assert Dag(sizing=LOWER).ends(**ASKS, memory_mb=128, remove_reason=reason).free == free
+
+
+def test_broken_nodes_that_fail_again_as_asked_are_no_outage():
+    dag, facts = Dag(sizing=LOWER, hopeless=OFF), {**ASKS, "wall_s": 10}
+    for n in range(40):
+        dag.succeeds(times=4, **facts, memory_mb=8192)
+        assert dag.fails(f"broken{n}", **facts, memory_mb=128).free == "lowered"
+    for n in range(40):
+        dag.fails(f"broken{n}", **facts, memory_mb=8192)
+    assert not dag.known.pauses

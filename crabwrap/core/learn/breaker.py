@@ -91,7 +91,7 @@ def _streak(
     unlikely = log(_FALSE_ALARM) / log(min(max(kind.usual_rate, 0.01), 0.99))
     needed = ceil(max(share * size, min(unlikely, WINDOW * 3 / 4)))
     is_mostly = len(firsts) >= size and sum(r.failed for r in firsts[-size:]) >= share * size
-    if is_mostly and len(failures) >= needed and not seen.alike:
+    if is_mostly and len(failures) >= needed and not seen.repeats:
         return failures[-needed:]
     few = failures[-_LAST_CHANCE:]
     if not (is_last and seen.is_passing and len(few) == _LAST_CHANCE):

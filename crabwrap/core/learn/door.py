@@ -143,7 +143,7 @@ def _note_result(knowledge: Knowledge, policy: Policy, seen: Observation) -> Non
         site=seen.site,
         began=seen.began,
         wall_s=seen.wall_s,
-        is_repeat=bool(seen.alike),
+        is_repeat=bool(seen.repeats),
         is_passing=seen.is_passing,
         is_bug=seen.is_bug,
     )

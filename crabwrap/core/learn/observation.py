@@ -76,6 +76,7 @@ class Observation(Record):
     input_mb: float = 0
     reruns: Sequence[FailedRun] = ()
     earlier: Sequence[EarlierFailure] = ()  # the node's own, since its last resubmit
+    mistakes: Sequence[EarlierFailure] = ()  # those on a lowered request, which are not among them
     # For a failure.
     cause: Cause | None = None
     rule: str | None = None
@@ -99,6 +100,11 @@ class Observation(Record):
     @property
     def alike(self) -> list[EarlierFailure]:
         return [f for f in self.earlier if self.cause and f.signature == self.signature]
+
+    @property
+    def repeats(self) -> list[EarlierFailure]:
+        """Those alike, on whatever request. Such a failure is no news of the kind's health."""
+        return [*self.alike, *(f for f in self.mistakes if f.signature == self.signature)]
 
 
 class Running(Record):
@@ -187,6 +193,7 @@ def observe(
         cpus=outcome.cpus or 1,
         input_mb=outcome.input_mb or 0,
         earlier=_earlier_failures(before),
+        mistakes=_earlier_failures(before, were_lowered=True),
         reruns=[
             FailedRun(host=host, site=run.get("site"), wall_s=run.get("wall_s") or 0)
             for run in reruns
@@ -279,12 +286,14 @@ def _names_passing_fault(line: str) -> bool:
     return not line.startswith(_BUGS + _IMPORTS) and any(fault in words for fault in _PASSING)
 
 
-def _earlier_failures(entries: Sequence[Attempt | Renewal]) -> list[EarlierFailure]:
+def _earlier_failures(
+    entries: Sequence[Attempt | Renewal], were_lowered: bool = False
+) -> list[EarlierFailure]:
     earlier: list[EarlierFailure] = []
     for entry in entries:
         if isinstance(entry, Renewal):
             earlier = []
-        elif entry.decision.cause and entry.decision.free != "lowered":
+        elif entry.decision.cause and (entry.decision.free == "lowered") == were_lowered:
             failure = EarlierFailure(
                 signature=entry.signature,
                 rule=entry.decision.rule,

@@ -41,7 +41,7 @@ def note(knowledge: Knowledge, seen: Observation) -> None:
     # Failing far faster than it did elsewhere is another failure, though it says the same.
     elsewhere = [
         earlier.host
-        for earlier in seen.alike
+        for earlier in seen.repeats
         if earlier.host and earlier.host != seen.host and earlier.wall_s < far_longer(seen.wall_s)
     ]
     mark = Mark(work=seen.work, node=node, host=seen.host, began=seen.began, wall_s=seen.wall_s)
@@ -107,7 +107,8 @@ def _suspects(knowledge: Knowledge, policy: Policy, seen: Observation) -> Iterat
             yield "site", site
     # A burst of failures can be over before any job has done better elsewhere. Then the case is
     # complete when their retries succeed. One that has had its quarantine needs a new failure.
-    left = seen.earlier[-1].host if seen.earlier and not seen.cause else None
+    before = seen.earlier or seen.mistakes
+    left = before[-1].host if before and not seen.cause else None
     place = knowledge.places["host"].get(left) if left else None
     if left and place and not place.strikes and len(place.marks) >= policy.quarantine.nodes:
         yield "host", left
