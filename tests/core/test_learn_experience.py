@@ -135,3 +135,22 @@ def test_they_are_bounded():
     dag = knowing(fit=None)
     experience.take_bars(dag.known, dag.policy, bars(**many), T)
     assert len(dag.barred()) == MOST_BARRED
+
+
+def test_an_edited_program_starts_a_new_record_and_its_stragglers_are_not_shared():
+    dag = Dag(sizing={"lower": True})
+    assert experience.is_current(dag.known, "fit", "old")
+    dag.succeeds(times=3, memory_mb=8192, memory_used_mb=100, **ASKS)
+    assert experience.is_current(dag.known, "fit", "old") and dag.known.sizes
+    assert experience.is_current(dag.known, "fit", "new")
+    assert not (dag.known.sizes or dag.known.kinds["fit"].fits)
+    assert not experience.is_current(dag.known, "fit", "old")
+    assert dag.known.kinds["fit"].identity == "new"
+    found = [experience.is_current(dag.known, "fit", f"v{n}") for n in range(9)]
+    assert found == [True] * 7 + [False] * 2
+
+
+def test_a_quarantine_of_all_is_for_all_where_the_kinds_are_too_many_to_name():
+    dag = knowing(**{f"k{n}": "own" for n in range(21)})
+    experience.take_bars(dag.known, dag.policy, bars(bad=quarantine()), T)
+    assert dag.known.barred["host"]["bad"].works == []

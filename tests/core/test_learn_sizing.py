@@ -462,3 +462,9 @@ def test_broken_nodes_that_fail_again_as_asked_are_no_outage():
     for n in range(40):
         dag.fails(f"broken{n}", **facts, memory_mb=8192)
     assert not dag.known.pauses
+
+
+def test_a_node_unlike_any_sibling_gets_half_as_much_again():
+    dag = Dag()
+    dag.succeeds(times=20, memory_mb=1000, memory_used_mb=990, wall_s=HOUR)
+    assert dag.runs_out(wall_s=HOUR).memory_mb == 1536

@@ -26,6 +26,7 @@ _TAIL = ((0.7, 0.5), (1.4, 0.25), (2.1, 0.15), (3.5, 0.1))  # spreads above a ne
 _WIDEST = 0.7  # spread; beyond it siblings fall into groups, and the tail says nothing of those
 _STEEPEST = 1.5
 _CLEAR = 3  # standard errors, by which a slope has to differ from none
+_LEAST_GUESS = 1.5  # times a request that was too small
 _RESTART_S = 60  # for which a failed run's cores are held besides, by transfers and the hold
 _WORTH_A_CHANGE = 0.1  # of the waste; each change is an edit of every idle job
 
@@ -53,6 +54,7 @@ class Forecast:
         for need, scale in (*unknown, (max(needs), 1)):
             self._cases += [(min(need * far, most), scale, self._usual_s * p) for far, p in tail]
         self._top = max(needs)
+        self._largest = max((s.need / self.line.scale(s.input_mb) for s in ended), default=0)
 
     def cheapest(self, least: float, present: Size | None, failure_rate: float) -> Size:
         """No request is below `least`, nor above the largest that has been seen to work."""
@@ -85,7 +87,10 @@ class Forecast:
                 for need, weight in cases
             )
 
-        return min(amounts, key=cost, default=None)
+        # Above every sibling that has ended, their spread says little of how far.
+        is_outlier = too_little >= self._largest * scale
+        least = int(-(-too_little * _LEAST_GUESS // step) * step) if is_outlier else 0
+        return max(min(amounts, key=cost), least) if amounts else None
 
     def _failure(self, request: float) -> float:
         """What a failed run costs, for each second that a whole one would take."""
