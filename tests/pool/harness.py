@@ -60,7 +60,10 @@ class Project:
         return self.write(name, "#!/bin/bash\n" + textwrap.dedent(body) + "\n", 0o755)
 
     def job(self, name, body="", submit="", queue="queue"):
-        """Writes NAME.sh and NAME.sub. The body can `eat MB` of memory, and `await FILE`."""
+        """Writes NAME.sh and NAME.sub. The body can `eat MB` of memory, and `await FILE`.
+
+        The pool may hold a job at any size on its way up, so no test can count on the peak.
+        """
         preamble = _PREAMBLE.format(record=f"'{self.record}'")
         self.write(f"{name}.sh", preamble + textwrap.dedent(body) + "\n", 0o755)
         lines = [
