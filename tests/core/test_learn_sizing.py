@@ -236,6 +236,26 @@ def test_a_peak_that_the_samples_miss_is_learned_from_the_failures():
     assert (needs(dag)[4:], size(dag)) == ([8192] * 4, None)
 
 
+@pytest.mark.parametrize("use, wall_s", [(900, HOUR), (5, 50)])
+def test_guesses_at_a_peak_that_the_samples_miss_do_not_feed_on_each_other(use, wall_s):
+    """Each node asks for 1000 MB, and needs 1500 for a moment."""
+    dag, requests = Dag(), []
+    for n in range(150):
+        request, facts = size(dag) or 1000, {"own_memory_mb": 1000, "wall_s": wall_s}
+        while request < 1500:
+            request = dag.runs_out(f"n{n}", memory_mb=request, **facts).memory_mb
+        dag.succeeds(f"n{n}", memory_mb=request, memory_used_mb=use, **facts)
+        requests.append(request)
+    assert max(requests) < 3 * 1500 and sum(requests) / len(requests) < 2 * 1500
+
+
+@pytest.mark.parametrize("use, left", [(5, None), (None, 2000)])
+def test_jobs_that_were_never_measured_do_not_undo_a_raise(use, left):
+    dag = sized()
+    dag.succeeds(times=KEPT, memory_mb=2000, memory_used_mb=use, wall_s=4)
+    assert size(dag) == left
+
+
 def test_a_node_that_fails_as_asked_too_says_nothing_of_its_need():
     dag = thrifty(*[1000] * 4)
     dag.fails("A", memory_mb=1280, **ASKS)

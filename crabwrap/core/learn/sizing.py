@@ -39,17 +39,18 @@ def note_success(knowledge: Knowledge, seen: Observation) -> None:
     kind.recovered = min(kind.recovered + len(mended), kind.failures)
     for resource, request in seen.requests.items():
         fit = _fit(kind, seen, resource)
-        need = _need(seen, resource, fit.asked)
+        need = _need(seen, resource, fit)
         if resource in seen.too_little:
             fit.worked = max(fit.worked, request)
         _add(fit, seen, Sample(need=need, wall_s=max(seen.wall_s, 1), input_mb=seen.input_mb))
 
 
-def _need(seen: Observation, resource: str, asked: float) -> float:
-    request, use = seen.requests[resource], seen.uses.get(resource, 0)
+def _need(seen: Observation, resource: str, fit: Fit) -> float:
+    request, use, asked = seen.requests[resource], seen.uses.get(resource, 0), fit.asked
     # A job that failed with more than it is now seen to use has a peak that the samples miss.
-    if use <= seen.too_little.get(resource, 0):
-        return request
+    if use <= (too_little := seen.too_little.get(resource, 0)):
+        # Its request may be a generous guess of ours. As a need, that would raise the next guess.
+        return min(request, max(2 * too_little, asked)) if too_little else request
     need = min(use * TERMS[resource].margin, max(request, asked))
     # A doubtful peak can undo a raise of ours. It never takes away from what a person asked for.
     return need if is_trusted(use, seen.wall_s) else max(need, min(request, asked))
