@@ -25,6 +25,9 @@ N=1; until mkdir "$RECORD/${{NODE//\\//_}}.$N" 2>/dev/null || [ $N = 999 ]; do N
 }} >"$RECORD/${{NODE//\\//_}}.$N/draft" && mv "$RECORD/${{NODE//\\//_}}.$N/"{{draft,ad}}
 eat() {{ head -c "$1"M /dev/zero | tail | {{ head -c 1 >/dev/null; sleep "${{2:-200}}"; }}; }}
 await() {{ until [ -e "$RECORD/../$1" ]; do sleep 0.3; done; }}
+measured() {{
+  until grep -qs '^ResidentSetSize = [1-9]' "$_CONDOR_SCRATCH_DIR/.update.ad"; do sleep 0.5; done
+}}
 """
 
 
@@ -63,6 +66,7 @@ class Project:
         """Writes NAME.sh and NAME.sub. The body can `eat MB` of memory, and `await FILE`.
 
         The pool may hold a job at any size on its way up, so no test can count on the peak.
+        A short job may have no memory figure at all, unless it waits until it is `measured`.
         """
         preamble = _PREAMBLE.format(record=f"'{self.record}'")
         self.write(f"{name}.sh", preamble + textwrap.dedent(body) + "\n", 0o755)

@@ -203,10 +203,11 @@ def test_no_job_waits_for_the_first_to_succeed_though_the_old_key_is_set(project
 
 
 def test_a_size_reaches_idle_siblings_once_it_has_worked_and_comes_back_down(project):
+    # Only a job that was measured can show that it needed less.
     body = """
         case $NODE in
             n[01]) [ "$MEMORY" -gt 200 ] || eat 150; await worked;;
-            *) sleep 2;;
+            *) measured;;
         esac
     """
     project.job("a", body, WHEN_READY)
@@ -234,7 +235,8 @@ def test_a_size_reaches_idle_siblings_once_it_has_worked_and_comes_back_down(pro
     project.write("small", "")
     project.until(lambda: project.are("succeeded", *small))
     assert max(ran.memory for name in small for ran in project.runs(name)) == size
-    assert not project.status()["learned"]["sizes"]
+    # A node is stored first, and learned from after.
+    project.until(lambda: not project.status()["learned"]["sizes"], 60)
     project.until(lambda: queued(project, "n2", "RequestMemory") == "128", 60)
     edit(project, "n2", "Ready", "1")
     assert project.finish() == 0
