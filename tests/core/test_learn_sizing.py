@@ -249,6 +249,14 @@ def test_guesses_at_a_peak_that_the_samples_miss_do_not_feed_on_each_other(use, 
     assert max(requests) < 3 * 1500 and sum(requests) / len(requests) < 2 * 1500
 
 
+@pytest.mark.parametrize("use", [None, 900])
+def test_a_hidden_peak_is_not_put_below_every_request_that_has_worked(use):
+    dag = sized(worked=0)
+    for name, request in (("big0", 4000), ("big1", 9000)):
+        dag.succeeds(name, memory_mb=request, memory_used_mb=use, wall_s=HOUR)
+    assert needs(dag) == [4000, 4000] and size(dag) >= 4000
+
+
 @pytest.mark.parametrize("use, left", [(5, None), (None, 2000)])
 def test_jobs_that_were_never_measured_do_not_undo_a_raise(use, left):
     dag = sized()

@@ -49,11 +49,19 @@ def _need(seen: Observation, resource: str, fit: Fit) -> float:
     request, use, asked = seen.requests[resource], seen.uses.get(resource, 0), fit.asked
     # A job that failed with more than it is now seen to use has a peak that the samples miss.
     if use <= (too_little := seen.too_little.get(resource, 0)):
-        # Its request may be a generous guess of ours. As a need, that would raise the next guess.
-        return min(request, max(2 * too_little, asked)) if too_little else request
+        return _hidden_need(fit, request, too_little) if too_little else request
     need = min(use * TERMS[resource].margin, max(request, asked))
     # A doubtful peak can undo a raise of ours. It never takes away from what a person asked for.
     return need if is_trusted(use, seen.wall_s) else max(need, min(request, asked))
+
+
+def _hidden_need(fit: Fit, request: float, too_little: float) -> float:
+    """The request may be a generous guess of ours. Taken as a need, it would raise the next guess.
+
+    So a smaller need stands for it, where a sibling has shown one that could have been enough.
+    """
+    enough = [s.need for s in fit.samples if not s.node and s.need > too_little]
+    return min(request, max(min(enough, default=request), 2 * too_little, fit.asked))
 
 
 def note_failure(knowledge: Knowledge, seen: Observation) -> None:
