@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 import shlex
-import signal
 import sys
 import tempfile
 from typing import Any, BinaryIO
@@ -18,6 +17,7 @@ from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.text import did_you_mean, printable
 from crabwrap.worker.probes import PACK_NAMES, run_packs
 from crabwrap.worker.probes.judges import JUDGES, judge
+from crabwrap.worker.probes.process import orderly_stops
 from crabwrap.worker.probes.verdict import FAILED, OK, PARTIAL, UNSUPPORTED
 
 QUICK_PACKS = ("scratch", "cpu", "memory")
@@ -140,16 +140,8 @@ def probe_command(
     thorough = thorough or bool(flags["dcgm_level"] or flags["dcgm_tests"])
     out = out or tempfile.mkdtemp(prefix="crabwrap-probe-")
     os.makedirs(out, exist_ok=True)
-    # Each step leads its own group, so only an orderly exit of ours ends it.
-    before = {
-        number: signal.signal(number, lambda caught, frame: sys.exit(128 + caught))
-        for number in (signal.SIGTERM, signal.SIGHUP)
-    }
-    try:
+    with orderly_stops():
         summary = run_packs(names, options, None, out, thorough)
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
     if as_json:
         click.echo(json.dumps(summary))
     else:

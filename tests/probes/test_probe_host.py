@@ -167,6 +167,27 @@ def test_ending_the_command_ends_its_step(tmp_path):
     assert ended(int((tmp_path / "pid").read_text()))
 
 
+@pytest.mark.parametrize("name, code", [("SIGTERM", 143), ("SIGHUP", 129), ("SIGINT", 1)])
+def test_so_does_a_signal_that_comes_as_the_step_starts(tmp_path, name, code):
+    program = f"""if True:
+        import os, runpy, signal, subprocess
+        class Popen(subprocess.Popen):
+            def __init__(self, argv, *more, **options):
+                super().__init__(argv, *more, **options)
+                if argv[-1] == "60":
+                    print(self.pid, flush=True)
+                    os.kill(os.getpid(), signal.{name})
+        subprocess.Popen = Popen
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        signal.signal(signal.SIGHUP, signal.SIG_DFL)
+        runpy.run_module("crabwrap", run_name="__main__")
+    """
+    words = ["probe", "x", "--command", "x=sleep 60", "--out", tmp_path]
+    done = subprocess.run([sys.executable, "-c", program, *words], capture_output=True, text=True)
+    assert done.returncode == code, done.stderr
+    assert ended(int(done.stdout))
+
+
 def test_a_log_keeps_both_ends_of_a_flood(probe, tmp_path):
     script = "echo first; yes | head -c 9000000; echo last"
     step = probe("x", commands={"x": ["sh", "-c", script]})["steps"]["command"]

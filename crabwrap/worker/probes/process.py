@@ -6,7 +6,8 @@ import shutil
 import signal
 import subprocess
 import time
-from typing import Callable, Mapping, Optional, Sequence
+from contextlib import contextmanager
+from typing import Callable, Iterator, List, Mapping, Optional, Sequence
 
 from .verdict import CannotRun
 
@@ -14,6 +15,7 @@ KEPT_BYTES = 512 * 1024  # of each end of the output; a failing memtester prints
 GRACE_S = 1.0
 # An ordinary user's PATH often lacks these, though the tools in them run unprivileged.
 TOOL_DIRS = ("/usr/sbin", "/sbin", "/opt/rocm/bin")
+_caught: List[int] = []  # signals that `orderly_stops` has put off
 
 
 class Child:
@@ -117,11 +119,37 @@ def fork(work: Callable[[], str]) -> Child:
     return Child(pid, pipe, poll)
 
 
+@contextmanager
+def orderly_stops() -> Iterator[None]:
+    """Puts off a signal to stop until the next `wait`, which ends its children first.
+
+    A child leads its own group, so one that had only just started would outlive an exit at once.
+    """
+    before = {
+        number: signal.signal(number, lambda caught, frame: _caught.append(caught))
+        for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
+        if signal.getsignal(number) != signal.SIG_IGN
+    }
+    try:
+        yield
+        _exit_if_caught()
+    finally:
+        _caught.clear()
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _exit_if_caught() -> None:
+    if _caught:
+        raise KeyboardInterrupt if _caught[0] == signal.SIGINT else SystemExit(128 + _caught[0])
+
+
 def wait(children: Sequence[Child], limit_s: float, others: Sequence[Child] = ()) -> None:
     """Wait for `children`, then end what is left of them and of `others`, which run alongside."""
     everyone = [*children, *others]
     try:
-        _follow(children, everyone, limit_s)
+        _follow(children, everyone, limit_s, until=_caught)
+        _exit_if_caught()
         for child in children:
             child.timed_out = child.running()
     finally:
@@ -138,9 +166,14 @@ def wait(children: Sequence[Child], limit_s: float, others: Sequence[Child] = ()
             child.close()
 
 
-def _follow(awaited: Sequence[Child], everyone: Sequence[Child], limit_s: float) -> None:
+def _follow(
+    awaited: Sequence[Child], everyone: Sequence[Child], limit_s: float, until: Sequence[int] = ()
+) -> None:
+    """`until` is a list of signals, whose first ends the wait."""
     deadline = time.monotonic() + limit_s
     while [child for child in awaited if child.running()] and time.monotonic() < deadline:
+        if until:
+            return
         _read(everyone, 0.01)
 
 
