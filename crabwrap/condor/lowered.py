@@ -14,6 +14,7 @@ LOWERED_AT = "CrabwrapLoweredAt"  # set where a hook lowers a job that is alread
 _IDLE_S = 6 * 3600
 _MOST_STARTS = 3
 _JUST_STARTED_S = 300  # the schedd looks once a minute, and can miss a short spell of idling
+_PREEMPTED_S = 60  # a host that goes by the last run's use evicts the job again within this
 
 
 def ways_back(resources: Sequence[str], history: History) -> Iterator[tuple[str, str, str]]:
@@ -25,8 +26,11 @@ def ways_back(resources: Sequence[str], history: History) -> Iterator[tuple[str,
         f"{is_less} && (NumJobStarts > {_MOST_STARTS} || ({name}Usage >= Request{name}) =?= true)"
         for name, is_less in zip(names, lowered)
     )
+    # A host that is evicting a job ignores its removal, and the job then stays in the queue for its
+    # whole lease: 40 minutes. So a job that is evicted at once is left to be caught while idle.
     again = (
         f"JobStatus == 2 && NumJobStarts > 1 && time() < JobCurrentStartDate + {_JUST_STARTED_S}"
+        f" && time() > JobCurrentStartDate + {_PREEMPTED_S}"
     )
     between = f"JobStatus == 1 && NumJobStarts > 0 || {again}"
     yield "CrabwrapEvicted", LOWERED_EVICTED, f"({between}) && ({short})"

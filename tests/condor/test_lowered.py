@@ -1,0 +1,42 @@
+"""When the queue hands back a lowered job that a pool evicts."""
+
+import time
+
+import classad2
+import pytest
+
+from crabwrap.condor.lowered import ways_back
+from crabwrap.core.history import History
+
+IDLE, RUNNING = 1, 2
+
+
+def is_removed(status, starts, since_s, used=400):
+    ad = classad2.ClassAd(
+        {
+            "JobStatus": status,
+            "NumJobStarts": starts,
+            "JobCurrentStartDate": int(time.time()) - since_s,
+            "MemoryUsage": used,
+            "RequestMemory": 256,
+            "CrabwrapOwnRequestMemory": 1536,
+        }
+    )
+    for name, _, expression in ways_back(["memory"], History()):
+        ad[name] = classad2.ExprTree(expression)
+    return ad.eval("CrabwrapEvicted")
+
+
+@pytest.mark.parametrize("starts, used, removed", [(1, 400, True), (1, 99, False), (4, 99, True)])
+def test_between_runs_it_is_removed_if_it_was_short_or_keeps_starting(starts, used, removed):
+    assert is_removed(IDLE, starts, 1000, used) is removed
+
+
+@pytest.mark.parametrize(
+    "starts, since_s, removed",
+    [(1, 100, False), (2, 1, False), (2, 100, True), (2, 1000, False), (4, 1, False)],
+)
+def test_one_that_starts_again_is_left_alone_while_its_host_may_be_evicting_it(
+    starts, since_s, removed
+):
+    assert is_removed(RUNNING, starts, since_s) is removed
