@@ -23,10 +23,13 @@ N=1; until mkdir "$RECORD/${{NODE//\\//_}}.$N" 2>/dev/null || [ $N = 999 ]; do N
 {{ cat "$_CONDOR_JOB_AD"; echo "RanOn = $HOST"; echo "RanAt = $SITE"
   echo "Began = $EPOCHREALTIME"
 }} >"$RECORD/${{NODE//\\//_}}.$N/draft" && mv "$RECORD/${{NODE//\\//_}}.$N/"{{draft,ad}}
-eat() {{ head -c "$1"M /dev/zero | tail | {{ head -c 1 >/dev/null; sleep "${{2:-200}}"; }}; }}
+eat() {{
+  head -c "$1"M /dev/zero | tail | {{ head -c 1 >/dev/null; sleep "${{2:-200}}"; measured "$1"; }}
+}}
 await() {{ until [ -e "$RECORD/../$1" ]; do sleep 0.3; done; }}
 measured() {{
-  until grep -qs '^ResidentSetSize = [1-9]' "$_CONDOR_SCRATCH_DIR/.update.ad"; do sleep 0.5; done
+  until kb=$(ad "$_CONDOR_SCRATCH_DIR/.update.ad" ResidentSetSize 2>/dev/null)
+    [ "${{kb:-0}}" -gt $((${{1:-0}} * 1024)) ]; do sleep 0.5; done
 }}
 """
 
@@ -163,9 +166,17 @@ class Project:
     def until(self, condition, seconds=PATIENCE_S):
         deadline = time.monotonic() + seconds
         while not (value := condition()):
-            assert time.monotonic() < deadline, f"it never happened\n{self.hooks_log()}"
+            assert time.monotonic() < deadline, f"it never happened\n{self.whats_left()}"
             time.sleep(0.3)
         return value
+
+    def whats_left(self):
+        """Enough to tell why a test waited in vain, since its pool is gone afterwards."""
+        shown = ["DAGNodeName", "JobStatus", "NumJobStarts", "RequestMemory", "HoldReason"]
+        mine = f'Iwd == "{self.path}"'
+        queue = self.run("condor_q", "-constraint", mine, "-af:h", *shown, code=None)
+        status = self.crabwrap("status", "my.dag", code=None)
+        return f"{queue.stdout}{status.stdout}{self.hooks_log()}"
 
     def hooks_log(self):
         return "".join(path.read_text()[-3000:] for path in self.path.rglob("hooks.log"))
