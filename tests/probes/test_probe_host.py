@@ -167,7 +167,10 @@ def test_ending_the_command_ends_its_step(tmp_path):
     assert ended(int((tmp_path / "pid").read_text()))
 
 
-@pytest.mark.parametrize("name, code", [("SIGTERM", 143), ("SIGHUP", 129), ("SIGINT", 1)])
+STOPS = [("SIGTERM", 143), ("SIGHUP", 129), ("SIGQUIT", 131), ("SIGINT", 1)]
+
+
+@pytest.mark.parametrize("name, code", STOPS)
 def test_so_does_a_signal_that_comes_as_the_step_starts(tmp_path, name, code):
     program = f"""if True:
         import os, runpy, signal, subprocess
@@ -178,14 +181,30 @@ def test_so_does_a_signal_that_comes_as_the_step_starts(tmp_path, name, code):
                     print(self.pid, flush=True)
                     os.kill(os.getpid(), signal.{name})
         subprocess.Popen = Popen
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        signal.signal(signal.SIGHUP, signal.SIG_DFL)
+        signal.signal(signal.{name}, signal.SIG_DFL)
         runpy.run_module("crabwrap", run_name="__main__")
     """
     words = ["probe", "x", "--command", "x=sleep 60", "--out", tmp_path]
     done = subprocess.run([sys.executable, "-c", program, *words], capture_output=True, text=True)
     assert done.returncode == code, done.stderr
     assert ended(int(done.stdout))
+
+
+@pytest.mark.parametrize("name, code", STOPS)
+def test_a_signal_between_steps_ends_the_command_at_once(tmp_path, name, code):
+    program = f"""if True:
+        import os, runpy, signal
+        from crabwrap.worker.probes.run import Probing
+        def save(*what):
+            os.kill(os.getpid(), signal.{name})
+            print("went on")
+        Probing.save = save
+        signal.signal(signal.{name}, signal.SIG_DFL)
+        runpy.run_module("crabwrap", run_name="__main__")
+    """
+    words = ["probe", "x", "--command", "x=true", "--out", tmp_path]
+    done = subprocess.run([sys.executable, "-c", program, *words], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (code, ""), done.stderr
 
 
 def test_a_log_keeps_both_ends_of_a_flood(probe, tmp_path):

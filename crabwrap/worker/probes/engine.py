@@ -98,7 +98,8 @@ def _run_step(run: Probing, pack_name: str, pack: Pack, step: Step) -> List[Resu
     for first in range(0, len(items), AT_ONCE):
         started, batch = time.monotonic(), items[first : first + AT_ONCE]
         while True:
-            ended, readings = _execute(run, pack, step, batch, limit_s)
+            with process.stops_put_off():
+                ended, readings = _execute(run, pack, step, batch, limit_s)
             judgements = [
                 _judge(run, step, item, child, limit_s) for item, (_, child) in zip(batch, ended)
             ]
@@ -247,9 +248,8 @@ def _keep_evidence(run: Probing, pack_name: str, pack: Pack) -> List[str]:
     files = []
     for command in pack.evidence:
         try:
-            child = process.start(command.split())
+            child = process.run(command.split(), run.limit_s(10))
         except CannotRun:
             continue
-        process.wait([child], run.limit_s(10))
         files.append(run.save(f"{pack_name}-{command.split()[0]}", ".log", child.output()))
     return [file for file in files if file]

@@ -15,7 +15,8 @@ KEPT_BYTES = 512 * 1024  # of each end of the output; a failing memtester prints
 GRACE_S = 1.0
 # An ordinary user's PATH often lacks these, though the tools in them run unprivileged.
 TOOL_DIRS = ("/usr/sbin", "/sbin", "/opt/rocm/bin")
-_caught: List[int] = []  # signals that `orderly_stops` has put off
+_caught: List[int] = []  # signals to stop
+_putting_off = False
 
 
 class Child:
@@ -121,22 +122,39 @@ def fork(work: Callable[[], str]) -> Child:
 
 @contextmanager
 def orderly_stops() -> Iterator[None]:
-    """Puts off a signal to stop until the next `wait`, which ends its children first.
-
-    A child leads its own group, so one that had only just started would outlive an exit at once.
-    """
+    """Makes a signal to stop an exception, so that `wait` can end its children first."""
     before = {
-        number: signal.signal(number, lambda caught, frame: _caught.append(caught))
-        for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
+        number: signal.signal(number, _stop)
+        for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT)
         if signal.getsignal(number) != signal.SIG_IGN
     }
     try:
         yield
-        _exit_if_caught()
     finally:
         _caught.clear()
         for number, handler in before.items():
             signal.signal(number, handler)
+
+
+@contextmanager
+def stops_put_off() -> Iterator[None]:
+    """Goes around the start of children and their `wait`.
+
+    A child leads its own group, so one that had only just started would outlive an exit at once.
+    """
+    global _putting_off
+    before, _putting_off = _putting_off, True
+    try:
+        yield
+    finally:
+        _putting_off = before
+        _exit_if_caught()
+
+
+def _stop(number: int, frame: object) -> None:
+    _caught.append(number)
+    if not _putting_off:
+        _exit_if_caught()
 
 
 def _exit_if_caught() -> None:
@@ -144,12 +162,18 @@ def _exit_if_caught() -> None:
         raise KeyboardInterrupt if _caught[0] == signal.SIGINT else SystemExit(128 + _caught[0])
 
 
+def run(argv: Sequence[str], limit_s: float) -> Child:
+    with stops_put_off():
+        child = start(argv)
+        wait([child], limit_s)
+    return child
+
+
 def wait(children: Sequence[Child], limit_s: float, others: Sequence[Child] = ()) -> None:
     """Wait for `children`, then end what is left of them and of `others`, which run alongside."""
     everyone = [*children, *others]
     try:
         _follow(children, everyone, limit_s, until=_caught)
-        _exit_if_caught()
         for child in children:
             child.timed_out = child.running()
     finally:

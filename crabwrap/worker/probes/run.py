@@ -51,9 +51,8 @@ class Probing:
 
     def ask(self, name: str, argv: Sequence[str], hang: str = UNSUPPORTED) -> process.Child:
         """Run a tool whose answer the steps need."""
-        child = process.start(argv)
         limit_s = self.limit_s(QUERY_LIMIT_S)
-        process.wait([child], limit_s)
+        child = process.run(argv, limit_s)
         self.save(name, ".log", child.output())
         if child.timed_out:
             blocked = "blocked" if hang == FAILED else "gave no answer"
