@@ -93,3 +93,10 @@ def test_dagman_still_polls_a_parked_node_but_has_given_up_a_failed_one():
     assert again(after(exited(1), removed()), run=1).awaits_run_after(1)
     assert not again(FAILED, run=1).awaits_run_after(2)
     assert not any(node.awaits_run_after(1) for node in (again(PARKED), again(NEW), FAILED))
+
+
+def test_the_arrival_of_what_it_was_parked_for_is_a_resubmit():
+    node = PARKED.supplied("/dag/in.dat", run=2, now=1500)
+    renewal = Renewal(resubmit=Resubmit(node="A", time=1500), run=2, found="/dag/in.dat")
+    assert node.entries == [*PARKED.entries, renewal]
+    assert (node.state, node.reason) == ("ready", "/dag/in.dat is there.")

@@ -174,3 +174,30 @@ def test_no_order_of_events_loses_or_doubles_an_attempt(events):
         assert may_start == node.allows("prepare")
         if may_start:
             assert node.history.stopped is None
+
+
+def test_a_retry_that_is_given_up_says_why_and_awaits_nothing():
+    node = NEW.settled(attempt("retry")).replace(awaits="a signature").given_up()
+    assert (node.state, node.awaits) == ("failed", None)
+    assert node.reason.startswith("To retry. The siblings that tried all failed alike")
+
+
+KNOWN_TO_PRE = {
+    "work": "w",
+    "work_name": "fit",
+    "input_mb": 3,
+    "lowerable": ["disk"],
+    "pinned": True,
+}
+
+
+def test_an_outcome_gains_what_only_pre_knew():
+    outcome = exited(1)
+    Pending(asked={"memory": 100, "disk": 200}, **KNOWN_TO_PRE).complete(outcome)
+    assert outcome == exited(1).replace(own_memory_mb=100, own_disk_mb=200, **KNOWN_TO_PRE)
+
+
+def test_what_an_outcome_says_for_itself_stands():
+    outcome = exited(1).replace(work="its own", own_memory_mb=50)
+    Pending(work="w", asked={"memory": 100}).complete(outcome)
+    assert outcome == exited(1).replace(work="its own", own_memory_mb=50)
