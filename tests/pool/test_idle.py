@@ -74,7 +74,7 @@ def test_a_request_that_a_rule_or_the_queue_raised(project):
     project.dag("JOB A a.sub\nJOB B b.sub\nJOB C c.sub")
     rule = '[[rule]]\nname = "more"\nexit_codes = [2]\nmax_retries = 1\nmemory_factor = 100\n'
     project.start(*project.policy(rule))
-    project.until(lambda: project.state("A").get("state") == "failed")
+    project.until(lambda: project.are("failed", "A") and "B" in queued(project))
     edit = ("condor_qedit", "-constraint", f'Iwd == "{project.path}" && DAGNodeName == "B"')
     project.run(*edit, "RequestMemory", "max({128, 30000})", "RequestCpus", "1")
     assert "30,000 MB of memory (taken from its siblings" in unmatched(project)["B"].reason

@@ -170,13 +170,14 @@ def test_a_paused_kind_whose_nodes_have_several_jobs_makes_room_too(project):
 def test_status_names_retries_that_look_hopeless_and_a_resubmit_lets_them_go(project):
     project.job("a", '[ -e "$RECORD/../mended" ] || { echo "KeyError: energy" >&2; exit 1; }')
     nodes(project, 8)
-    project.start()
-    project.until(lambda: sum(len(project.decisions(f"n{i}")) for i in range(8)) >= 13)
+    # One at a time, so that no sibling is still running, which could be a reason to hope.
+    project.start("--", "-maxjobs", "1")
+    waiting = project.until(
+        lambda: [n["name"] for n in project.status()["nodes"] if "wait while" in n["reason"]]
+    )
     screen = project.screen()
     assert "Nodes of a.sh wait while a few retry" in screen and "KeyError: energy" in screen
     assert "crabwrap resubmit my.dag # once mended: ends the wait" in screen
-    waiting = [n["name"] for n in project.status()["nodes"] if "wait while" in n["reason"]]
-    assert waiting
 
     project.write("mended", "")
     project.crabwrap("resubmit", "my.dag", "--wait", code=None)

@@ -3,8 +3,8 @@
 import socket
 import subprocess
 import sys
-import time
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
@@ -125,7 +125,8 @@ def test_a_collector_that_hangs_is_waited_for_once(node, monkeypatch):
     monkeypatch.setattr(pool, "PATIENCE_S", 2)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         monkeypatch.setenv("_CONDOR_COLLECTOR_HOST", f"127.0.0.1:{silent.getsockname()[1]}")
-        began = time.monotonic()
+        asked = Mock(wraps=machines.find)
+        monkeypatch.setattr(machines, "find", asked)
         assert [matches_of(node(f"request_cpus = {n}")) for n in range(1, 9)] == [None] * 8
-        assert time.monotonic() - began < 8
+        assert asked.call_count == 1
         monkeypatch.delenv("_CONDOR_COLLECTOR_HOST")

@@ -97,10 +97,11 @@ def test_on_exit_hold_keeps_the_code_and_the_signal(project):
 
 def test_a_raise_passes_the_slot_and_keeps_what_the_job_had_reached(project):
     over = 'periodic_hold_reason = "Over its memory limit"\nperiodic_hold = JobStatus == 2 && '
-    project.job("small", "sleep 4", f"request_memory = 30\n{over}MemoryProvisioned <= 128")
+    until_held = '[ "$MEMORY" -gt 128 ] || sleep 100'
+    project.job("small", until_held, f"request_memory = 30\n{over}MemoryProvisioned <= 128")
     own = "request_memory = ifThenElse(isUndefined(LastHoldReasonCode), 100, 500)\n"
     own += f"periodic_release = HoldReasonCode == 3\narguments = $(try)\n{over}RequestMemory < 300"
-    project.job("own", 'sleep 4; [ "$1" != 0 ]', own)
+    project.job("own", f'{until_held}; [ "$1" != 0 ]', own)
     all_jobs(project, "small", "own", more='VARS own try="$(RETRY)"')
     project.submit()
     assert told(project, "small", "memory_mb") == [256, 256]
