@@ -111,19 +111,12 @@ def test_failures_that_a_bad_host_explains_do_not_count():
 
 
 @pytest.mark.parametrize(
-    "work, failure_s, wall_s, waits",
-    [
-        ("fit", 40, 101, []),
-        ("fit", 40, 100, ["n6"]),
-        ("plot", 40, 999, ["n6"]),
-        ("fit", 0, 26, []),
-        ("fit", 0, 25, ["n6"]),  # it may only be on a slow host
-    ],
+    "work, wall_s, waits", [("fit", 26, []), ("fit", 25, ["n6"]), ("plot", 99, ["n6"])]
 )
-def test_a_job_that_has_got_further_shows_that_the_kind_can_work(work, failure_s, wall_s, waits):
+def test_a_job_that_has_got_further_shows_that_the_kind_can_work(work, wall_s, waits):
     dag = Dag()
     dag.beside(work=work, wall_s=wall_s)
-    dag.fails(times=6, wall_s=failure_s)
+    dag.fails(times=6)
     assert waiting(dag) == waits
 
 

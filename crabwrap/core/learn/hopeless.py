@@ -28,7 +28,6 @@ _MOST_FAILURES = 8  # for each kind
 _MOST_SCOUTS = 30
 _SAMPLED = 10  # after the first few, one node in so many is a scout
 _SHORT_FAULT_S = 180
-_SLOW_START_S = 20  # what a busy host or a cold file system adds, before a job fails all the same
 _LOOK_S = 30
 _SAMPLE_S, _SAMPLES = 60, 8  # the least gap between further scouts, and about how many there are
 _MOST_LAPS = 3
@@ -140,8 +139,7 @@ def _is_unlikely(
     from math import log
 
     kind = knowledge.kind(work)
-    further = max(prospects.wall_s * 2, prospects.wall_s + _SLOW_START_S)
-    well = sum(peer.outlasts(further) for peer in around.of_kind(work))
+    well = sum(peer.outlasts(prospects.wall_s * 2) for peer in around.of_kind(work))
     if work in knowledge.given_up or not (kind.successes or well):
         return True
     # If the failure struck at random, a retry would do as well as the kind's first attempts.
