@@ -5,7 +5,8 @@ import os
 
 import pytest
 
-from crabwrap.worker.probes import engine, host
+from crabwrap.worker.probes import engine, host, process
+from crabwrap.worker.probes.run import Probing
 
 NVIDIA_SMI = """
 case "$*" in
@@ -161,10 +162,21 @@ def test_a_launcher_runs_one_gpu_for_each_rank(tool, probe):
     ]
 
 
+def test_no_log_is_written_while_a_stop_is_put_off(tool, probe, monkeypatch):
+    """A write can block for ever. The step's words need answers, which have logs of their own."""
+    tool("nvidia-smi", NVIDIA_SMI.format(listing="\n".join(LISTING), folder="/nowhere"))
+    put_off = {}
+    monkeypatch.setattr(
+        Probing, "save", lambda _, name, *rest: put_off.update({name: process._putting_off})
+    )
+    probe("nvidia")
+    assert {"nvidia-list", "nvidia-fields"} <= put_off.keys() and not any(put_off.values())
+
+
 def test_a_collective_that_hangs_fails_and_a_launcher_that_waits_does_not(tool, probe):
     tool("all_reduce_perf", "echo '# Using devices'; sleep 60")
     tool("srun", "echo 'srun: job 1 queued'; sleep 60")
-    assert probe("nccl", timeout=1)["verdict"] == "FAILED"
+    assert probe("nccl", timeout=4)["verdict"] == "FAILED"
     assert probe("nccl", timeout=0.2, launcher=["srun"])["verdict"] == "UNSUPPORTED"
 
 

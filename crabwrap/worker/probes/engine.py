@@ -5,8 +5,9 @@ import os
 import re
 import shlex
 import time
+from contextlib import suppress
 from functools import partial
-from typing import Any, Dict, List, Optional, Sequence, Tuple
+from typing import Any, Callable, Dict, List, Optional, Sequence, Tuple
 
 from . import process
 from .gpus import nvidia
@@ -98,8 +99,7 @@ def _run_step(run: Probing, pack_name: str, pack: Pack, step: Step) -> List[Resu
     for first in range(0, len(items), AT_ONCE):
         started, batch = time.monotonic(), items[first : first + AT_ONCE]
         while True:
-            with process.stops_put_off():
-                ended, readings = _execute(run, pack, step, batch, limit_s)
+            ended, readings = _execute(run, pack, step, batch, limit_s)
             judgements = [
                 _judge(run, step, item, child, limit_s) for item, (_, child) in zip(batch, ended)
             ]
@@ -139,35 +139,40 @@ def _begin(
 def _execute(
     run: Probing, pack: Pack, step: Step, items: Sequence[str], limit_s: float
 ) -> Tuple[List[Tuple[List[str], process.Child]], str]:
+    # The words come first: finding them can write logs, and no stop may wait for that.
+    starters = [_starter(run, step, item) for item in items]
+    sampling: List[str] = []
+    if step.load and pack.sampler:
+        with suppress(CannotRun):  # the load is worth its verdict without readings
+            sampling = _words(run, pack.sampler)
     started: List[Tuple[List[str], process.Child]] = []
     samplers = []
-    try:
-        for item in items:
-            started.append(_start(run, step, item))
-        if step.load and pack.sampler:
-            try:
-                samplers.append(process.start(_words(run, pack.sampler)))
-            except CannotRun:
-                pass  # the load is worth its verdict without readings
-    except BaseException:
-        limit_s = 0
-        raise
-    finally:
-        process.wait([child for _, child in started], limit_s, samplers)
+    with process.stops_put_off():
+        try:
+            for argv, start in starters:
+                started.append((argv, start()))
+            if sampling:
+                with suppress(CannotRun):
+                    samplers.append(process.start(sampling))
+        except BaseException:
+            limit_s = 0
+            raise
+        finally:
+            process.wait([child for _, child in started], limit_s, samplers)
     return started, "".join(sampler.output() for sampler in samplers)
 
 
-def _start(run: Probing, step: Step, item: str) -> Tuple[List[str], process.Child]:
+def _starter(run: Probing, step: Step, item: str) -> Tuple[List[str], Callable[[], process.Child]]:
     if step.check:
-        return [], process.fork(partial(_own_check, run, step, item))
+        return [], partial(process.fork, partial(_own_check, run, step, item))
     if step.argv:
-        return list(step.argv), process.start(step.argv)
+        return list(step.argv), partial(process.start, step.argv)
     argv = _words(run, step.command, item)
     env = {key: ",".join(_words(run, value, item)) for key, value in step.env.items()}
     env = {key: value for key, value in env.items() if value}
     # Some tools drop files where they run. A launcher's own paths are relative to the user's place.
     cwd = None if "{launcher}" in step.command else run.out_dir
-    return argv, process.start(argv, {"LC_ALL": "C", **env}, cwd, step.setup)
+    return argv, partial(process.start, argv, {"LC_ALL": "C", **env}, cwd, step.setup)
 
 
 def _own_check(run: Probing, step: Step, item: str) -> str:

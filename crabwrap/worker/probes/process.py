@@ -130,6 +130,7 @@ def orderly_stops() -> Iterator[None]:
     }
     try:
         yield
+        _exit_if_caught()  # Python drops an exception that is raised in a __del__
     finally:
         _caught.clear()
         for number, handler in before.items():
