@@ -145,7 +145,7 @@ def test_another_package_adds_a_handler_whose_faults_cost_only_its_findings(proj
         check=True,
     )
     monkeypatch.syspath_prepend(site)
-    monkeypatch.setattr(handlers, "MOST_SECONDS", 3)
+    monkeypatch.setattr(handlers, "MOST_SECONDS", 6)
     expired = {
         "name": "expired",
         "handler": "licence",

@@ -65,7 +65,8 @@ def test_a_broken_program_holds_up_no_other_and_the_dag_ends(project):
     This has 24 and 6, for 100 and 30: enough for the breaker's sample, and to fill the throttle.
     """
     broken, sound = named("broken", 24), named("sound", 6)
-    project.job("fit", "echo \"ModuleNotFoundError: No module named 'scipy'\" >&2; exit 1")
+    # Beside a failure that takes no time, any job on a busy host would seem to get further.
+    project.job("fit", "sleep 5; echo \"ModuleNotFoundError: No module named 'scipy'\" >&2; exit 1")
     project.job("plot")
     last = "".join(f"PRIORITY {name} -1\n" for name in sound)
     project.dag(jobs(broken, "fit") + jobs(sound, "plot") + last)

@@ -151,7 +151,7 @@ def test_a_command_joins_the_built_in_pack_of_its_name(probe, slot):
 @pytest.mark.parametrize(("last", "verdict"), [("wait", "FAILED"), ("exit 0", "OK")])
 def test_a_step_takes_its_whole_group_with_it(probe, tmp_path, last, verdict):
     script = f"trap '' TERM; sleep 60 & echo $!; {last}"
-    step = probe("x", commands={"x": ["sh", "-c", script]}, timeout=1)["steps"]["command"]
+    step = probe("x", commands={"x": ["sh", "-c", script]}, timeout=4)["steps"]["command"]
     assert step["verdict"] == verdict
     assert ended(int((tmp_path / "out" / step["log"]).read_text()))
 

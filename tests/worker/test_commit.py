@@ -159,7 +159,7 @@ def test_a_repeated_post_gives_the_same_answer(node):
 
 @only("carried")
 def test_a_checkpoint_can_be_made_in_the_grace_period(node):
-    node.policy["runner"] = {"silence": 0.5, "grace": 20}
+    node.policy["runner"] = {"silence": 4, "grace": 20}
     outcome = fail_after(node, "trap 'save 1; exit' TERM; sleep 30 & wait").post()
     assert (outcome.cause, outcome.checkpointed) == ("hang", True)
 

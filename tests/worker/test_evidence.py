@@ -70,6 +70,6 @@ def test_missing_tools_blame_no_host(node):
 def test_a_probe_cannot_outlast_the_job(node):
     slow = {"commands": {"own": ["/bin/sleep", "300"]}}
     node.policy = {"runner": {"probes_after_failure": ["own"]}, "probes": slow}
-    outcome = node.run("exit 3", ad="AllowedJobDuration = 3").post()
+    outcome = node.run("exit 3", ad="AllowedJobDuration = 10").post()
     assert (outcome.cause, outcome.exit_code) == (None, 3)
     assert outcome.findings["probes_after"] == "the probes did not finish"

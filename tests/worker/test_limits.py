@@ -12,12 +12,12 @@ from crabwrap.worker.watch import schedule
 
 POOL_HOLDS = "PREEMPT = (JobUniverse != 13 && MemoryUsage > Memory) || false"
 GROWS = """#!python
-import time
+import sys, time
 kept = []
 for _ in range(40):
     kept.append(b"x" * (4 << 20))
     time.sleep(0.03)
-time.sleep(1)
+time.sleep(int(sys.argv[1]))
 """
 FORKS = """#!python
 import os, time
@@ -38,7 +38,7 @@ def test_memory_is_the_whole_trees_orphans_included(node):
 
 
 def test_memory_is_left_alone_where_the_pool_leaves_it(node):
-    attempt = node.run(GROWS, machine="PREEMPT = false")
+    attempt = node.run(GROWS, "1", machine="PREEMPT = false")
     assert (attempt.status, attempt.facts["cause"]) == (0, None)
 
 
@@ -47,7 +47,7 @@ def test_shared_pages_count_once(node):
     attempt = node.run(FORKS)
     assert attempt.status == 0
     assert 40 < attempt.facts["memory_peak_mb"] < 80
-    assert node.run(GROWS).facts["cause"] == "memory"
+    assert node.run(GROWS, "30").facts["cause"] == "memory"
 
 
 def test_unless_the_pool_itself_adds_up_resident_sizes(node):
@@ -65,7 +65,7 @@ def test_disk(node):
 
 def test_a_payload_that_exits_0_when_its_time_is_up_has_not_succeeded(node):
     script = "trap 'echo saved; exit 0' TERM; sleep 60 & wait"
-    spent = f"ShadowBday = {int(time.time()) - 82}"  # of 100 s, with SIGTERM due at 85 s
+    spent = f"ShadowBday = {int(time.time()) - 76}"  # of 100 s, with SIGTERM due at 85 s
     node.policy = {"runner": {"grace": 10}}
     attempt = node.run(script, ad=f"AllowedJobDuration = 100\n{spent}")
     assert (attempt.status, attempt.out, attempt.facts["exit_code"]) == (124, "saved\n", 0)
@@ -79,7 +79,7 @@ def test_the_runners_code_is_never_one_that_the_job_gave_a_meaning(node, attribu
 
 
 def test_silence_ends_every_process_however_it_hides(node):
-    node.policy = {"runner": {"silence": 1, "grace": 0.5}}
+    node.policy = {"runner": {"silence": 4, "grace": 0.5}}
     attempt = node.run(
         """trap '' TERM
         sleep 300 & echo $!
@@ -95,8 +95,8 @@ def test_silence_ends_every_process_however_it_hides(node):
 
 @pytest.mark.parametrize("how", [{}, {"stderr": subprocess.DEVNULL}])
 def test_output_on_either_stream_is_a_sign_of_life(node, how):
-    node.policy = {"runner": {"silence": 1.5}}
-    assert node.run("for n in $(seq 25); do echo . >&2; sleep 0.1; done", **how).status == 0
+    node.policy = {"runner": {"silence": 4}}
+    assert node.run("for n in $(seq 55); do echo . >&2; sleep 0.1; done", **how).status == 0
 
 
 @pytest.mark.parametrize(

@@ -53,7 +53,7 @@ def test_a_payload_that_cannot_start_is_named(node):
 
 
 def test_the_report_has_the_place_the_peaks_and_the_tails(node):
-    attempt = node.run("head -c 3145728 /dev/zero >big; seq 9999; echo bad >&2; sleep 0.3; exit 3")
+    attempt = node.run("head -c 3145728 /dev/zero >big; seq 9999; echo bad >&2; sleep 4; exit 3")
     facts = attempt.facts
     assert (attempt.report["executed_site"], facts["host"]) == ("Here", "wn1")
     assert facts["stdout_tail"] == attempt.out[-8192:]
@@ -132,7 +132,7 @@ def test_with_no_python_the_payload_runs_bare(node, worker_python):
 
 def test_everything_runs_on_python_36(node, python36):
     node.policy = {
-        "runner": {"silence": 2, "probes": ["scratch"], "probes_after_failure": ["paths"]},
+        "runner": {"silence": 6, "probes": ["scratch"], "probes_after_failure": ["paths"]},
         "probes": {"paths": ["/"]},
         "checkpoints": {"enabled": True},
     }

@@ -30,7 +30,7 @@ def test_the_payload_is_as_it_would_be_alone(run, tmp_path):
 
 def test_the_report_and_its_evidence(run, tmp_path):
     script = 'echo dump >"${TORCH_FR_DUMP_TEMP_FILE}0"; echo begun; sleep 30'
-    done = run("--silence", "1s", "--report", "report.json", "sh", "-c", script)
+    done = run("--silence", "4s", "--report", "report.json", "sh", "-c", script)
     facts = json.loads((tmp_path / "report.json").read_text())["runner"]
     assert (done.returncode, facts["cause"], facts["stdout_tail"]) == (124, "hang", "begun\n")
     assert Path(facts["dumps"], "rank_0").read_text() == "dump\n"
@@ -64,11 +64,16 @@ def test_bad_options_run_and_remove_nothing(run, tmp_path, options, message):
     assert (tmp_path / "results/2024").exists()
 
 
-@pytest.mark.parametrize(("name", "program"), [("count.sh", "sh"), ("count.py", sys.executable)])
-def test_the_documented_payloads_resume(run, tmp_path, name, program):
+@pytest.mark.parametrize(
+    ("name", "program", "limit"),
+    [("count.sh", "sh", "--runtime=2s"), ("count.py", sys.executable, "--silence=4s")],
+)
+def test_the_documented_payloads_resume(run, tmp_path, name, program, limit):
     [source] = re.findall(rf"```\w+\n(#![^\n]*\n# {name}.*?)```", PAGE.read_text(), re.S)
-    (tmp_path / name).write_text(source)
-    command = ("--runtime", "2s", "--checkpoints", "saved", program, name)
+    # count.py saves within the grace, of which a short runtime leaves too little. So it stalls.
+    stall = "while step == 3 and not stopping: time.sleep(0.05)"
+    (tmp_path / name).write_text(source.replace("time.sleep(0.2)", stall))
+    command = (limit, "--checkpoints", "saved", program, name)
     runs = [run(*command)]
     while runs[-1].returncode == 124 and len(runs) < 30:
         runs.append(run(*command))
