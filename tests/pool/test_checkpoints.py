@@ -106,8 +106,8 @@ def test_a_bad_checkpoint_leads_to_the_one_before(project, place):
 
 def test_a_job_that_succeeds_does_not_clear_its_nodes_progress(project):
     body = """
-        if [ "$1" = 1 ] && [ "$STEP" = 0 ]; then await 0.done; sleep 3; save 5; exit 1; fi
-        touch "$RECORD/../$1.done"
+        if [ "$1" = 1 ] && [ "$STEP" = 0 ]; then await $NODE.0.done; sleep 3; save 5; exit 1; fi
+        touch "$RECORD/../$NODE.$1.done"
     """
     project.job("a", TOOLS + body, "arguments = $(Process)", queue="queue 2")
     project.job("b", TOOLS + body, TRANSFER + "arguments = $(Process)", queue="queue 2")

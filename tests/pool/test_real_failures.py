@@ -37,7 +37,7 @@ def test_an_expression_that_watches_several_things_is_read_by_the_figures(projec
     all_jobs(project, "slow", "large")
     project.submit(code=1)
     assert told(project, "slow", "cause") == ["runtime"] * 2
-    assert [ran.memory for ran in project.runs("slow")] == [128] * 2
+    assert [outcome["memory_mb"] for outcome in outcomes(project, "slow")] == [128] * 2
     assert "the limit is in the job's own periodic_remove" in project.node("slow")["reason"]
     assert told(project, "large", "cause") == ["memory", None]
     assert outcomes(project, "large")[0]["memory_used_mb"] > 60
@@ -69,7 +69,7 @@ def test_a_sites_own_subcode_does_not_hide_a_disk_hold(project, own_pool):
         IS_OVER = (TARGET.RequestDisk < 15000 && JobState == "Running" && time() - JobStart > 1)
         use POLICY : WANT_HOLD_IF(IS_OVER, 103, the job uses more disk than it asked for)
     """)
-    project.job("a", '[ "$N" = 2 ] || sleep 100')
+    project.job("a", '[ "$(ad "$_CONDOR_JOB_AD" RequestDisk)" -ge 15000 ] || sleep 100')
     all_jobs(project, "a")
     project.submit()
     assert (outcomes(project, "a")[0]["hold_subcode"], told(project, "a", "cause")[0]) == (
@@ -85,7 +85,7 @@ def test_on_exit_hold_keeps_the_code_and_the_signal(project):
     project.job("claims", "exit 42", hold + claim)
     project.job("signal", '[ "$N" = 2 ] || kill -SEGV $$', hold + claim)
     stop = f'periodic_hold = {RUNNING} && RequestMemory < 200\nperiodic_hold_reason = "Over memory"'
-    project.job("stopped", '[ "$N" = 2 ] || sleep 100', hold + stop)
+    project.job("stopped", '[ "$MEMORY" -ge 200 ] || sleep 100', hold + stop)
     retries = "RETRY code 3 UNLESS-EXIT 42\nRETRY claims 3 UNLESS-EXIT 42"
     all_jobs(project, "code", "claims", "signal", "stopped", more=retries)
     project.submit(code=1)
@@ -112,13 +112,14 @@ def test_a_raise_passes_the_slot_and_keeps_what_the_job_had_reached(project):
 def test_a_flavour_is_raised_and_a_job_with_none_gets_one(project):
     site = f'periodic_remove = {RUNNING} && JobFlavour =!= "microcentury"\n'
     site += f'+PeriodicRemoveReason = "{CERN}"\n'
-    body = '[ "$N" = 2 ] || sleep 100'
+    body = '[ "$(ad "$_CONDOR_JOB_AD" JobFlavour)" = microcentury ] || sleep 100'
     project.job("named", body, f'{site}+JobFlavour = "espresso"')
     project.job("bare", body, site)
     all_jobs(project, "named", "bare")
     project.submit()
     assert [o["runtime_s"] for o in outcomes(project, "named")] == [1200, 3600]
-    assert [ran.ad.get("JobFlavour") for ran in project.runs("bare")] == [None, "microcentury"]
+    assert told(project, "bare", "cause") == ["runtime", None]
+    assert project.runs("bare")[-1].ad["JobFlavour"] == "microcentury"
 
 
 def test_a_job_that_checkpoints_itself_gets_more_in_the_queue(project):
