@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass
 
 from crabwrap.condor.commands import query
@@ -21,6 +22,10 @@ class Dagman:
     @property
     def is_alive(self) -> bool:
         return self.state in ("running", "held")
+
+    def has_written(self, rescue: str | None) -> bool:
+        """The log has whole seconds, and the run before may have ended in this one's first."""
+        return bool(rescue and os.path.getmtime(rescue) >= self.submitted + 1)
 
 
 def dagman_of(paths: Paths, ask: bool = True, patient: bool = False) -> Dagman:

@@ -208,9 +208,7 @@ def _read_dagmans_word(status: Status, run: DagRun, tokens: dict[str, str]) -> N
     done, failed = read_rescue(rescue)
     done.update(name for name, (kind, *_) in status.graph.plain.items() if kind == "DONE")
     has_final = any(kind == "FINAL" for kind, *_ in status.graph.plain.values())
-    is_current = bool(
-        rescue and not dagman.is_alive and os.path.getmtime(rescue) >= dagman.submitted
-    )
+    is_current = not dagman.is_alive and dagman.has_written(rescue)
     if not is_current:
         failed = set()
         if dagman.state == "exited" and (dagman.exit_code or has_final):

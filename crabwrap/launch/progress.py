@@ -23,9 +23,7 @@ from crabwrap.store.run import load_run
 
 def _will_resume(paths: Paths, last: Dagman) -> bool:
     """Whether DAGMan has a record of the last run: a rescue file, or a lock file to recover by."""
-    rescue = latest_rescue(paths.wrapped)
-    is_current = rescue and os.path.getmtime(rescue) >= last.submitted
-    return bool(is_current) or os.path.exists(f"{paths.wrapped}.lock")
+    return last.has_written(latest_rescue(paths.wrapped)) or os.path.exists(f"{paths.wrapped}.lock")
 
 
 def is_discarded(paths: Paths) -> bool:

@@ -1,7 +1,12 @@
 """State belongs to one folder and one run: people copy the first, and discard the second."""
 
+import os
+
 import pytest
 from offline import Offline
+
+from crabwrap.analysis.dagman import dagman_of
+from crabwrap.store.paths import Paths
 
 pytestmark = pytest.mark.pool
 
@@ -80,6 +85,9 @@ def test_a_rescue_file_that_was_deleted_by_mistake_can_be_done_without(project):
     project.submit(code=1)
     project.submit(code=1)
     (project.path / "my.crab.dag.rescue002").unlink()
+    # As when a script starts the second run in the very second that the first one ended.
+    began = dagman_of(Paths.of(str(project.path / "my.dag")), ask=False).submitted
+    os.utime(project.path / "my.crab.dag.rescue001", (began + 0.2, began + 0.2))
     cure = project.submit(code=2).stderr.rpartition("after: ")[2]
     project.run("bash", "-c", cure)
     project.submit()
