@@ -24,6 +24,7 @@ N=1; until mkdir "$RECORD/${{NODE//\\//_}}.$N" 2>/dev/null || [ $N = 999 ]; do N
   echo "Began = $EPOCHREALTIME"
 }} >"$RECORD/${{NODE//\\//_}}.$N/draft" && mv "$RECORD/${{NODE//\\//_}}.$N/"{{draft,ad}}
 eat() {{
+  [ "$1" -le "$MEMORY" ] || set -- "$1"  # over its request, it stays until the pool stops it
   head -c "$1"M /dev/zero | tail | {{ head -c 1 >/dev/null; sleep "${{2:-200}}"; measured "$1"; }}
 }}
 await() {{ until [ -e "$RECORD/../$1" ]; do sleep 0.3; done; }}

@@ -139,6 +139,7 @@ CASES = {
         VARS A codes="1"
         JOB B a.sub
         SERVICE Helper a.sub
+        CONFIG lenient
         FINAL F a.sub
         SCRIPT PRE F note 0 F.pre $DAG_STATUS $FAILED_COUNT
         RETRY ALL_NODES 1
@@ -167,6 +168,8 @@ CASES = {
 FILES = {
     "a.sub": SUB,
     "d/a.sub": SUB,
+    # DAGMan 23 miscounts a SERVICE job that is alone in the queue, and then exits 1 for that.
+    "lenient": "DAGMAN_USE_STRICT = 0\n",
     "bom.sub": SUB.replace("queue", "QUEUE 1"),
     "set.sub": SUB.replace("queue", "word = file\n    requirements =\n    queue"),
     "multi.sub": SUB.replace("$(JOB)", "$(JOB)$(item)").replace("queue", "queue item in (x, y)"),

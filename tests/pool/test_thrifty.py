@@ -19,11 +19,12 @@ def jobs(*names):
 @pytest.mark.main_job
 def test_siblings_run_with_less_an_outlier_is_free_and_the_next_dag_knows(project):
     later, outlier, killed, once = "n20", "n21", "n22", "n23"
+    # These two fail only once both have started, or the first would raise the other's request.
     body = f"""
         [ "$SITE" != SiteA ] || exit 1
         case $NODE in
-            {outlier}) eat 700 6;;
-            {killed}) [ "$MEMORY" -ge 1000 ] || kill -9 $$;;
+            {outlier}) await record/{killed}.1/ad; eat 700 6;;
+            {killed}) await record/{outlier}.1/ad; [ "$MEMORY" -ge 1000 ] || kill -9 $$;;
             *) eat 60 7;;
         esac
     """
@@ -51,6 +52,7 @@ def test_siblings_run_with_less_an_outlier_is_free_and_the_next_dag_knows(projec
         (ran,) = project.runs(name)
         assert ran.memory < ASKED / 2 and ran.site != "SiteA"
 
+    assert all(int(queued(project, name, "RequestMemory")) < 700 for name in (outlier, killed))
     for name in (outlier, killed):
         edit(project, name, "Ready", "1")
     project.write("a.sub", (project.path / "a.sub").read_text().replace("$(ready:1)", "1"))
