@@ -6,7 +6,7 @@ import os
 from dataclasses import dataclass
 
 from crabwrap.condor.commands import query
-from crabwrap.condor.dagman import latest_dagman
+from crabwrap.condor.dagman import WRITING_RESCUE, latest_dagman, said_last
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.store.paths import Paths
 
@@ -24,8 +24,15 @@ class Dagman:
         return self.state in ("running", "held")
 
     def has_written(self, rescue: str | None) -> bool:
-        """The log has whole seconds, and the run before may have ended in this one's first."""
-        return bool(rescue and os.path.getmtime(rescue) >= self.submitted + 1)
+        if not rescue:
+            return False
+        after_s = os.path.getmtime(rescue) - self.submitted
+        if not 0 <= after_s < 1:
+            return after_s > 0
+        # The log has whole seconds, and either this run or the one before may end in its first.
+        out = rescue.rpartition(".rescue")[0] + ".dagman.out"
+        written = said_last(out, "STARTING UP").partition(WRITING_RESCUE)[2]
+        return os.path.basename(rescue) in written
 
 
 def dagman_of(paths: Paths, ask: bool = True, patient: bool = False) -> Dagman:

@@ -64,11 +64,14 @@ def status_of(paths: Paths, ask: bool = True, above: Sequence[str] = ()) -> Stat
     damaged: list[str] = []
     tokens = _read_states(status, run, damaged)
     _read_log(status, run, tokens)
-    _read_dagmans_word(status, run, tokens)
+    rescue = latest_rescue(paths.wrapped)
+    is_current = not dagman.is_alive and dagman.has_written(rescue)
+    _read_dagmans_word(status, run, tokens, rescue, is_current)
     for name in graph.below(name for name, node in nodes.items() if node.state == "failed"):
         if name in nodes and nodes[name].state == "pending":
             nodes[name].state = "futile"
-    _pass_noops(status)
+    if not (is_current or dagman.exit_code):  # else only the rescue file can say that one is done
+        _pass_noops(status)
     if dagman.exit_code and not any(node.state == "failed" for node in nodes.values()):
         said = said_last(f"{paths.wrapped}.dagman.out", "ERROR: ").partition("\n")[0]
         status.warnings.append(f"DAGMan exited {dagman.exit_code} with no failed node. {said}")
@@ -202,13 +205,14 @@ def _read_log(status: Status, run: DagRun, tokens: dict[str, str]) -> None:
             node.retries = len(submissions) - 1
 
 
-def _read_dagmans_word(status: Status, run: DagRun, tokens: dict[str, str]) -> None:
+def _read_dagmans_word(
+    status: Status, run: DagRun, tokens: dict[str, str], rescue: str | None, is_current: bool
+) -> None:
     """For the nodes whose state cannot tell: those with no hooks, or whose hooks gave up."""
-    dagman, rescue = status.dagman, latest_rescue(status.paths.wrapped)
+    dagman = status.dagman
     done, failed = read_rescue(rescue)
     done.update(name for name, (kind, *_) in status.graph.plain.items() if kind == "DONE")
     has_final = any(kind == "FINAL" for kind, *_ in status.graph.plain.values())
-    is_current = not dagman.is_alive and dagman.has_written(rescue)
     if not is_current:
         failed = set()
         if dagman.state == "exited" and (dagman.exit_code or has_final):

@@ -32,6 +32,11 @@ def words(project, folder):
     return [(project.path / folder / f"{node}.out").read_text().strip() for node in "ABI"]
 
 
+def date_at_the_last_submit(project, rescue):
+    began = dagman_of(Paths.of(str(project.path / "my.dag")), ask=False).submitted
+    os.utime(project.path / f"my.crab.dag.{rescue}", (began + 0.2, began + 0.2))
+
+
 def contents(folder):
     files = (path for path in folder.rglob("*") if path.is_file() and path.name != "hooks.log")
     return {path: path.read_bytes() for path in files}
@@ -86,12 +91,27 @@ def test_a_rescue_file_that_was_deleted_by_mistake_can_be_done_without(project):
     project.submit(code=1)
     (project.path / "my.crab.dag.rescue002").unlink()
     # As when a script starts the second run in the very second that the first one ended.
-    began = dagman_of(Paths.of(str(project.path / "my.dag")), ask=False).submitted
-    os.utime(project.path / "my.crab.dag.rescue001", (began + 0.2, began + 0.2))
+    date_at_the_last_submit(project, "rescue001")
     cure = project.submit(code=2).stderr.rpartition("after: ")[2]
     project.run("bash", "-c", cure)
     project.submit()
     assert [len(project.runs(node)) for node in "AB"] == [1, 3]
+
+
+def test_a_noop_node_that_failed_is_never_a_success(project):
+    """Only the rescue file tells of it, and that can be written at once, or replaced by hand."""
+    project.job("a")
+    project.script("pre", "test -e mended")
+    project.dag("JOB A a.sub NOOP\nSCRIPT PRE A pre\nABORT-DAG-ON A 1")
+    project.submit(code=1)
+    date_at_the_last_submit(project, "rescue001")
+    assert project.node("A")["state"] == "failed"
+
+    project.write("my.crab.dag.rescue001", "")
+    assert project.status()["state"] != "succeeded"
+    project.write("mended", "")
+    project.crabwrap("resubmit", "my.dag", "--wait")
+    assert project.finish() == 0 and project.node("A")["state"] == "succeeded"
 
 
 def test_a_link_that_is_pointed_at_the_copy_leads_there(project):

@@ -101,7 +101,7 @@ def test_a_raise_passes_the_slot_and_keeps_what_the_job_had_reached(project):
     project.job("small", until_held, f"request_memory = 30\n{over}MemoryProvisioned <= 128")
     own = "request_memory = ifThenElse(isUndefined(LastHoldReasonCode), 100, 500)\n"
     own += f"periodic_release = HoldReasonCode == 3\narguments = $(try)\n{over}RequestMemory < 300"
-    project.job("own", f'{until_held}; [ "$1" != 0 ]', own)
+    project.job("own", '[ "$MEMORY" -ge 300 ] || sleep 100; [ "$1" != 0 ]', own)
     all_jobs(project, "small", "own", more='VARS own try="$(RETRY)"')
     project.submit()
     assert told(project, "small", "memory_mb") == [256, 256]
