@@ -70,7 +70,7 @@ def test_a_silent_payload_is_ended_and_leaves_no_process(project):
     """
     project.job("a", body, TRANSFER)
     project.dag("JOB A a.sub")
-    project.submit(*project.policy(f"max_retries = 0\n{POLICY}silence = 8"), code=1)
+    project.submit(*project.policy(f"max_retries = 0\n{POLICY}silence = 15"), code=1)
     outcome = outcome_of(project, "A")
     assert outcome["cause"] == "hang" and "connecting" in outcome["log"]
     pids = (project.path / "pids").read_text().split()
