@@ -6,7 +6,7 @@ import os
 from dataclasses import dataclass
 
 from crabwrap.condor.commands import query
-from crabwrap.condor.dagman import WRITING_RESCUE, latest_dagman, said_last
+from crabwrap.condor.dagman import latest_dagman, rescue_written
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.store.paths import Paths
 
@@ -30,9 +30,7 @@ class Dagman:
         if not 0 <= after_s < 1:
             return after_s > 0
         # The log has whole seconds, and either this run or the one before may end in its first.
-        out = rescue.rpartition(".rescue")[0] + ".dagman.out"
-        written = said_last(out, "STARTING UP").partition(WRITING_RESCUE)[2]
-        return os.path.basename(rescue) in written
+        return rescue == rescue_written(rescue.rpartition(".rescue")[0])
 
 
 def dagman_of(paths: Paths, ask: bool = True, patient: bool = False) -> Dagman:

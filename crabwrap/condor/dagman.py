@@ -77,6 +77,13 @@ def said_last(out: str | None, marker: str, most_bytes: int = _MOST_OUT_BYTES) -
     return ""
 
 
+def rescue_written(dag: str) -> str | None:
+    """The rescue file that the last run says it wrote. It may be gone since."""
+    written, _, later = said_last(f"{dag}.dagman.out", WRITING_RESCUE).partition("\n")
+    number = re.findall(r"\.rescue\d+", written)
+    return dag + number[-1] if number and "STARTING UP" not in later else None
+
+
 def submit_error(out: str | None, node: str) -> str:
     """Why DAGMan could not submit the node's job."""
     said = said_last(out, f" Node {node} job(s)...", 256 * 1024)

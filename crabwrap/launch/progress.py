@@ -7,11 +7,10 @@ rescue file that DAGMan never wrote, but never for one that a person has deleted
 from __future__ import annotations
 
 import os
-import re
 
 from crabwrap.analysis.dagman import Dagman, dagman_of
 from crabwrap.analysis.status import status_of
-from crabwrap.condor.dagman import WRITING_RESCUE, said_last
+from crabwrap.condor.dagman import rescue_written
 from crabwrap.condor.rescue import latest_rescue, next_rescue, read_rescue
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.text import command_line
@@ -33,10 +32,8 @@ def is_discarded(paths: Paths) -> bool:
     if last.is_alive or _will_resume(paths, last) or not any(map(any, states)):
         return False
     if os.path.exists(out):
-        written, _, later = said_last(out, WRITING_RESCUE).partition("\n")
-        number = re.findall(r"\.rescue\d+", written)
-        is_last_run = number and "STARTING UP" not in later
-        return bool(is_last_run and not os.path.exists(paths.wrapped + number[-1]))
+        written = rescue_written(paths.wrapped)
+        return bool(written and not os.path.exists(written))
     # With no word from DAGMan: it writes one unless every node has succeeded.
     return last.state == "none" or status_of(paths, ask=False).state != "succeeded"
 
