@@ -28,13 +28,17 @@ def test_siblings_run_with_less_an_outlier_is_free_and_the_next_dag_knows(projec
             *) eat 60 7;;
         esac
     """
-    project.job("a", body, f'{SUBMIT}\nrank = GLIDEIN_Site == "SiteA"')
+    # A quarantine needs several witnesses, and the rank alone does not always bring them.
+    drawn = '$(drawn:0) == 0 || $(RETRY) > 0 || TARGET.GLIDEIN_Site == "SiteA" || time() > QDate+30'
+    ready = f"+Ready = $(ready:1) * int({drawn})"
+    project.job("a", body, f'{SUBMIT}\n{ready}\nrank = GLIDEIN_Site == "SiteA"')
     project.script("post.sh", 'echo "$1" >>posted; exit "$1"')
     first = [f"n{i}" for i in range(20)]
     project.dag(
         jobs(*first, later, outlier, killed, once)
         + f"PARENT {' '.join(first)} CHILD {later} {outlier} {killed} {once}\n"
         + f'VARS {outlier} ready="0"\nVARS {killed} ready="0"\nRETRY {once} 0\n'
+        + "".join(f'VARS {name} drawn="1"\n' for name in first[:8])
         + f"SCRIPT POST {killed} post.sh $RETURN"
     )
     project.start(*THRIFTY)
