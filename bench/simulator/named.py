@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import random
+from dataclasses import replace
 
 from bench.simulator.world import FOREVER, HOUR, MINUTE, Fault, Hosts, Program, Scenario
 
@@ -18,6 +19,13 @@ def outage(start: float, length: float, error: str = DOWN, **more) -> Fault:
     return Fault(start, start + length, error=error, **more)
 
 
+def stages(count: int, program: Program) -> list[Program]:
+    """Programs like this one, each of which waits for all of the one before."""
+    names = [program.name, *(f"{program.name}{n}" for n in range(1, count))]
+    later = zip(names, names[1:])
+    return [program, *(replace(program, name=b, after=None, after_all=a) for a, b in later)]
+
+
 NAMED = {
     "no faults": Scenario(),
     "no faults, short jobs": Scenario([Program(nodes=1000, seconds=30)]),
@@ -28,6 +36,9 @@ NAMED = {
             Program("c", 100, 5 * MINUTE, flaky=0.05, after="b"),
             Program("merge", 1, after_all="c"),
         ]
+    ),
+    "30 short stages, where most nodes fail once": Scenario(
+        stages(30, Program(nodes=20, seconds=20, fails_once=0.6, fails_after=1)), cycle=2
     ),
     "a tenth flaky, 2% broken": Scenario([Program(nodes=600, flaky=0.1, broken=0.02)]),
     "flaky and broken look alike": Scenario(
@@ -105,6 +116,9 @@ NAMED = {
         [Program("a", 300, 600), Program("b", 300, broken=1, fails_after=1200, after="a")]
     ),
     "a layer fails 80% of its nodes": Scenario([Program(nodes=400, broken=0.8, fails_after=30)]),
+    "a broken program, on hosts of uneven speed": Scenario(
+        [Program("a", 600, broken=1, bug=IMPORT, fails_after=3), Program("b", 80, 600)], uneven=0.5
+    ),
     "silent failures, in two programs": Scenario(
         [
             Program("a", 3, 60, broken=1, bug=""),
@@ -153,8 +167,8 @@ NAMED = {
 
 
 def drawn(seed: int) -> Scenario:
-    """One to three programs on a pool of any size, with any of the faults."""
-    luck = random.Random(f"scenario {seed}")
+    """Up to three programs, or a dozen stages, on a pool of any size, with any of the faults."""
+    luck, shape = random.Random(f"scenario {seed}"), random.Random(f"shape {seed}")
     pick = luck.choice
 
     def sometimes(chance: float, *values):
@@ -187,6 +201,8 @@ def drawn(seed: int) -> Scenario:
         if programs and luck.random() < 0.6:
             setattr(program, pick(["after", "after", "after_all"]), programs[-1].name)
         programs.append(program)
+    if programs[-1].nodes <= 60 and shape.random() < 0.25:
+        programs[-1:] = stages(shape.choice([4, 12]), programs[-1])
     slots = sum(kind.count * kind.slots for kind in pool)
     length = sum(p.seconds * max(p.nodes / slots, 1) for p in programs)
     faults = []
@@ -220,4 +236,6 @@ def drawn(seed: int) -> Scenario:
         evicted_after=pick([FOREVER, FOREVER, 8 * HOUR]),
         max_jobs=pick([10**9, 10**9, 50]),
         collector_knows=lifetime == FOREVER or luck.random() < 0.5,
+        cycle=shape.choice([60, 60, 20, 5]),
+        uneven=shape.choice([0, 0.2, 0.5]),
     )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache
 
 MINUTE, HOUR, FOREVER = 60, 3600, float("inf")
 
@@ -73,6 +74,7 @@ class Scenario:
     claim_life: float = 1200  # CLAIM_WORKLIFE: an older claim takes no new job
     collector_knows: bool = True
     kills: bool = False  # a job that is over its memory, in place of holding it
+    uneven: float = 0  # the sigma of a log-normal, by which hosts are slower or faster
 
 
 @dataclass
@@ -112,36 +114,45 @@ class Task:
         luck, program = random.Random(f"{self.seed} {self.name} {self.runs}"), self.program
         flake, flake_at, fault_luck = luck.random(), luck.random(), luck.random()
         needs = program.hungry_mb if self.is_hungry else self.needs_mb
+        pace = _pace(self.seed, host, world.uneven)
+        whole = self.seconds * pace
 
         def at(share: float) -> float:
-            return program.fails_after if program.fails_after is not None else self.seconds * share
+            return whole * share if program.fails_after is None else program.fails_after * pace
 
         ends = [Ending(luck.expovariate(1) * world.evicted_after, "evicted")]
         if self.is_leaky:
-            seconds = self.seconds * memory_mb / program.request_mb / 4
+            seconds = whole * memory_mb / program.request_mb / 4
             ends.append(Ending(seconds, "memory", used_mb=memory_mb * 1.02))
         else:
-            ends.append(Ending(self.seconds, "done", used_mb=needs))
+            ends.append(Ending(whole, "done", used_mb=needs))
             if needs > memory_mb:
                 how = "killed" if world.kills else "memory"
-                ends.append(Ending(min(at(0.3), self.seconds * 0.99), how, used_mb=needs))
+                ends.append(Ending(min(at(0.3), whole * 0.99), how, used_mb=needs))
         if self.is_broken:
-            ends.append(Ending(min(at(self.bug_at), self.seconds * 0.999), "error", program.bug))
-        flaked = Ending(min(at(flake_at), self.seconds * 0.999), "error", program.flake)
+            ends.append(Ending(min(at(self.bug_at), whole * 0.999), "error", program.bug))
+        flaked = Ending(min(at(flake_at), whole * 0.999), "error", program.flake)
         if flake < program.flaky or (self.fails_once and not self.has_failed):
             ends.append(flaked)
         for fault in world.faults:
             is_here = (fault.hosts is None or host in fault.hosts) and fault.site in (None, site)
             if is_here and fault.program in (None, program.name) and fault_luck < fault.chance:
-                ends += self._struck(fault, now)
+                ends += _struck(fault, now, whole, pace)
         first = min(ends, key=lambda ending: ending.seconds)
         self.has_failed = self.has_failed or first is flaked
         return first
 
-    def _struck(self, fault: Fault, now: float) -> list[Ending]:
-        takes = self.seconds * 0.999 if fault.strikes == "end" else fault.takes
-        if fault.start <= now + (takes if fault.strikes == "end" else 0) < fault.end:
-            return [Ending(min(takes, self.seconds * 0.999), "error", fault.error)]
-        if fault.strikes == "always" and now < fault.start:
-            return [Ending(fault.start - now, "error", fault.error)]
-        return []
+
+@cache
+def _pace(seed: int, host: int, uneven: float) -> float:
+    return random.Random(f"{seed} host {host}").lognormvariate(0, uneven)
+
+
+def _struck(fault: Fault, now: float, whole: float, pace: float) -> list[Ending]:
+    """`whole` is how long the run would take."""
+    takes = whole * 0.999 if fault.strikes == "end" else fault.takes * pace
+    if fault.start <= now + (takes if fault.strikes == "end" else 0) < fault.end:
+        return [Ending(min(takes, whole * 0.999), "error", fault.error)]
+    if fault.strikes == "always" and now < fault.start:
+        return [Ending(fault.start - now, "error", fault.error)]
+    return []
