@@ -127,6 +127,16 @@ def test_nothing_is_down_if_a_job_has_passed_the_failing_point_meanwhile(peer, i
     assert bool(dag.known.pauses) is is_paused
 
 
+@pytest.mark.parametrize(
+    "running, started, is_paused", [(5, T + 40, False), (4, T + 40, True), (5, T + 39, True)]
+)
+def test_nor_if_many_that_started_with_the_failures_run_on(running, started, is_paused):
+    dag = working()
+    dag.beside(times=running, started=started)
+    dag.fails(times=16, began=T + 40)
+    assert bool(dag.known.pauses) is is_paused
+
+
 def test_nor_if_a_sibling_succeeds_among_the_failures():
     dag = working()
     dag.fails(times=3)
@@ -210,6 +220,22 @@ def test_the_outages_failures_are_given_back_during_it_and_after_it():
     }
     dag.fails("later", times=2)
     assert dag.nodes["later"].last_attempt.outcome.learned == {}
+
+
+@pytest.mark.parametrize(
+    "trial, ends",
+    [
+        ({}, True),
+        ({"wall_s": 60}, False),
+        ({"log": BUG}, False),
+        ({"began": T + 199}, False),
+    ],
+    ids=["far past", "not far past", "may be the outage", "began before the pause"],
+)
+def test_a_trial_that_gets_past_the_outage_and_meets_a_bug_ends_the_pause(trial, ends):
+    dag = paused()
+    decision = dag.fails(**{"wall_s": 61, "log": "KeyError: energy", **trial})
+    assert (not dag.known.pauses, decision.free) == (ends, None if ends else "outage")
 
 
 def test_an_outage_does_not_excuse_running_out_of_memory():

@@ -65,7 +65,8 @@ def test_a_lost_store_is_learned_again_from_the_nodes():
     dag.succeeds(times=12)
     dag.fails(times=3, host="bad")
     dag.fails(times=20, work="fetch", log=DOWN, wall_s=0.5)
-    dag.fails(times=7, work="broken", wall_s=0.5)
+    dag.fails(work="broken", began=dag.now - 59, wall_s=60)
+    dag.fails(times=6, work="broken", wall_s=0.5)
     for name in "ABCD":
         dag.runs_out(name, work="big")
         dag.succeeds(name, work="big", memory_mb=2000)

@@ -10,9 +10,10 @@ SCOUTS = ["n1", "n2", "n3", "n4", "n5"]
 
 
 def broken(nodes=7, tables=None, **facts):
-    """A kind that has never worked. Its nodes all fail at T + 10."""
+    """A kind that has never worked. Its nodes fail at T + 10, but for one that did so earlier."""
     dag = Dag(**tables or {})
-    dag.fails(times=nodes, began=T, **facts)
+    dag.fails(began=T - max(60 - facts.get("wall_s", 10), 0), **facts)
+    dag.fails(times=nodes - 1, began=T, **facts)
     return dag
 
 
@@ -110,8 +111,25 @@ def test_failures_that_a_bad_host_explains_do_not_count():
     assert waiting(dag) == []
 
 
+@pytest.mark.parametrize("wall_s, waits", [(9, ["n7"]), (10, ["n6", "n7"])])
+def test_none_waits_in_the_first_minute_of_a_failure(wall_s, waits):
+    dag = Dag()
+    dag.fails(times=7, wall_s=wall_s)
+    assert waiting(dag) == waits
+
+
+def test_a_job_on_a_slow_host_has_not_got_further_than_the_slowest_failure():
+    dag = Dag()
+    dag.beside(wall_s=125)
+    dag.fails(began=T, wall_s=100)
+    dag.fails(times=5, began=T + 100, wall_s=10)
+    assert waiting(dag) == ["n6"]
+    dag.beside(wall_s=126)
+    assert dag.turn("n6", at=T + 140) == "go"
+
+
 @pytest.mark.parametrize(
-    "work, wall_s, waits", [("fit", 26, []), ("fit", 25, ["n6"]), ("plot", 99, ["n6"])]
+    "work, wall_s, waits", [("fit", 14, []), ("fit", 13, ["n6"]), ("plot", 99, ["n6"])]
 )
 def test_a_job_that_has_got_further_shows_that_the_kind_can_work(work, wall_s, waits):
     dag = Dag()
@@ -145,7 +163,7 @@ def test_in_a_kind_that_works_more_retries_must_fail_than_chance_explains(
 def test_they_wait_for_as_long_as_a_scout_is_out():
     dag = spend(broken(), SCOUTS[:4])
     assert (dag.turn("n6", at=T + 310), next_look(dag)) == ("wait", T + 340)
-    assert (dag.turn("n6", at=T + 2010), next_look(dag)) == ("wait", T + 2110)
+    assert (dag.turn("n6", at=T + 2010), next_look(dag)) == ("wait", T + 2112.5)
 
 
 def test_all_come_back_for_good_if_one_scout_recovers():
@@ -176,7 +194,7 @@ def test_they_come_back_on_a_resubmit_and_the_count_starts_again():
     dag.now += 1
     dag.resubmit()
     assert dag.turn("n6") == "go"
-    dag.fails(times=6, wall_s=0)
+    dag.fails(times=6)
     assert waiting(dag)[-2:] == ["n7", "n13"]
 
 
@@ -230,6 +248,28 @@ def test_once_no_new_nodes_come_one_that_waits_tries_now_and_then():
     assert [turn("n7", 129), turn("n7", 130)] == ["wait", "go"]
     dag.succeeds("n7")
     assert turn("n8", 131) == "go"
+
+
+def test_one_that_was_sent_waits_again_and_the_end_does_not_wait_for_it():
+    dag = broken(9)
+    assert [dag.turn("n6", at=T + 70), dag.turn("n7", at=T + 130)] == ["go", "go"]
+    dag.fails("n6")
+    assert "n6" in waiting(dag)
+    spend(dag)
+    assert dag.turn("n8", at=T + 200) == "fail"
+
+
+def test_where_no_scout_is_left_the_one_that_is_sent_becomes_one():
+    dag = spend(broken(9))
+    assert dag.turn("n6", at=T + 70) == "go"
+    assert dag.turn("n7", at=T + 500) == "wait"
+    assert spend(dag, ["n6"]).turn("n7") == "fail"
+
+
+def test_the_slowest_host_does_not_set_the_length_of_a_lap():
+    dag = broken(wall_s=300)
+    dag.fails(began=T, wall_s=900, ready=T)
+    assert until(dag) == T + 900 + 300
 
 
 def test_none_is_sent_that_could_not_end_in_time():

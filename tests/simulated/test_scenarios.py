@@ -8,6 +8,7 @@ from bench.scenarios import GAINS, SETTINGS, Comparison, compare
 from bench.simulator.engine import Tally, Way
 from bench.simulator.named import NAMED, drawn
 from bench.simulator.ways import Wrapped, simulate
+from bench.simulator.world import Hosts, Program, Scenario
 
 QUICK = [
     "4 of 24 need 700 MB, on 1 GB hosts",
@@ -29,6 +30,17 @@ def test_a_named_scenario_keeps_the_promise(name, setting):
     found = compare(NAMED[name], setting, range(1))
     assert not found.falls_short, found
     assert not found.wrapped.wronged
+
+
+def test_quick_failures_delay_no_short_stage():
+    found = compare(NAMED["30 short stages, where most nodes fail once"], "no RETRY", range(1))
+    assert found.wrapped.seconds <= 1.1 * found.plain.seconds
+
+
+def test_a_broken_layer_on_uneven_hosts_still_saves_most_retries():
+    world = Scenario([Program(nodes=300, broken=1, fails_after=1200)], [Hosts(100)], uneven=0.5)
+    found = compare(world, "no RETRY", range(1))
+    assert found.wrapped.wasted_hours <= found.plain.wasted_hours / 2
 
 
 @pytest.mark.parametrize("number", range(8))

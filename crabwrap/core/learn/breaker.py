@@ -66,6 +66,9 @@ def note_failure(
     """`is_last` says that the node would fail for good."""
     pause = knowledge.pauses.get(seen.work)
     if pause and pause.covers(seen.host, seen.site):
+        if seen.is_bug and seen.began >= pause.since and seen.wall_s > far_longer(pause.lasted):
+            resume(knowledge, seen.work, seen.began)  # it got further, and met a bug of its own
+            return
         pause.lasted = min(pause.lasted, seen.wall_s)
         if pause.is_local and seen.time >= pause.next_trial:
             pause.next_trial = seen.time + max(
@@ -75,7 +78,7 @@ def note_failure(
     if seen.work in knowledge.given_up or not (pause or len(knowledge.pauses) < MOST_PAUSES):
         return
     streak = _streak(knowledge, policy, seen, around, is_last)
-    if streak and not _has_passed(knowledge, seen.work, streak, around):
+    if streak and not _gets_past(knowledge, policy, seen.work, streak, around):
         _trip(knowledge, policy, seen, streak, around)
 
 
@@ -103,15 +106,22 @@ def _streak(
     return () if well and max(well) >= min(r.began for r in few) - SAME_TIME_S else few
 
 
-def _has_passed(
-    knowledge: Knowledge, work: str, streak: Sequence[Result], around: Surroundings
+def _gets_past(
+    knowledge: Knowledge, policy: Policy, work: str, streak: Sequence[Result], around: Surroundings
 ) -> bool:
-    """Whether a job has got past the point where these failed, since the first of them did."""
+    """Whether jobs get past the point where these failed: one since, or many beside them.
+
+    Failures end first, so the first nodes to end can all fail though most of their siblings run on.
+    """
     lasted = median([result.wall_s for result in streak])
     since = min(result.began + result.wall_s for result in streak)
     well = [(r.began, r.wall_s) for r in knowledge.kind(work).recent if not r.failed]
     well += [(peer.started, peer.wall_s) for peer in around.of_kind(work) if peer.outlasts(lasted)]
-    return any(began + min(wall_s, lasted) > since + SAME_TIME_S for began, wall_s in well)
+    started = median([result.began for result in streak])
+    beside = sum(began >= started for began, _ in well)
+    return len(streak) < policy.breaker.share * (len(streak) + beside) or any(
+        began + min(wall_s, lasted) > since + SAME_TIME_S for began, wall_s in well
+    )
 
 
 def _trip(

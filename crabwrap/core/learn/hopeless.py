@@ -12,7 +12,7 @@ scouts keep their last retry for the time when plain DAGMan would have made its 
 from __future__ import annotations
 
 from crabwrap.core.causes import OUT_OF
-from crabwrap.core.learn.knowledge import Doubt, Prospects, touch
+from crabwrap.core.learn.knowledge import Doubt, Prospects, median, touch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -29,7 +29,8 @@ _MOST_SCOUTS = 30
 _SAMPLED = 10  # after the first few, one node in so many is a scout
 _SHORT_FAULT_S = 180
 _LOOK_S = 30
-_SAMPLE_S, _SAMPLES = 60, 8  # the least gap between further scouts, and about how many there are
+_YOUNG_S = 60  # a wait costs a look and a poll, which is too much beside a failure of this age
+_SAMPLE_S, _SAMPLES = 60, 8  # the least gap between samples, and about how many there are
 _MOST_LAPS = 3
 LAST = " last"  # after a doubt's key: what a scout awaits before its last retry
 _MISTAKE = 0.002  # the chance that retries which do help have all failed so far
@@ -94,13 +95,17 @@ def _count(
         # The slots that other kinds have had are no part of a lap of this kind's retries.
         share = (len(around.of_kind(seen.work)) + 1) / (len(around.peers) + 1)
         prospects.lap_s += (now - prospects.latest) * share
-        lap_s = min(prospects.lap_s + seen.wall_s, seen.queued_s or float("inf"))
+        idle_s = min(prospects.lap_s, (seen.queued_s or float("inf")) - seen.wall_s)
         laps = min((decision.retries_left or 0) + 1, _MOST_LAPS)
-        prospects.latest, prospects.until = (
-            now,
-            now + max(laps * lap_s - seen.wall_s, _SHORT_FAULT_S),
-        )
+        run_s = median(_failures_s(kind, prospects))  # the latest is often from the slowest host
+        prospects.latest = now
+        prospects.until = now + max(laps * (idle_s + run_s) - run_s, _SHORT_FAULT_S)
     return prospects
+
+
+def _failures_s(kind: Kind, prospects: Prospects) -> list[float]:
+    """How long the kind's latest failures ran."""
+    return [result.wall_s for result in kind.recent if result.failed] or [prospects.wall_s]
 
 
 def _call_back(knowledge: Knowledge, kind: Kind, seen: Observation) -> bool:
@@ -129,7 +134,8 @@ def _looks_hopeless(
     is_outage = seen.is_passing and seen.work not in knowledge.given_up
     if seen.has_own_retry or is_outage or seen.work in knowledge.pauses:
         return False
-    return _is_unlikely(knowledge, policy, seen.work, prospects, around)
+    age_s = seen.time - prospects.since + max(_failures_s(knowledge.kind(seen.work), prospects))
+    return age_s >= _YOUNG_S and _is_unlikely(knowledge, policy, seen.work, prospects, around)
 
 
 def _is_unlikely(
@@ -139,7 +145,9 @@ def _is_unlikely(
     from math import log
 
     kind = knowledge.kind(work)
-    well = sum(peer.outlasts(prospects.wall_s * 2) for peer in around.of_kind(work))
+    # The longest, since hosts differ in speed, and a bug need not strike at one point of a run.
+    longest = max(_failures_s(kind, prospects))
+    well = sum(peer.outlasts(longest) for peer in around.of_kind(work))
     if work in knowledge.given_up or not (kind.successes or well):
         return True
     # If the failure struck at random, a retry would do as well as the kind's first attempts.
@@ -182,14 +190,14 @@ def verdict(
     doubt.next_look = now + max(_LOOK_S, (now - prospects.since) / 20)
     if now < doubt.until:
         doubt.next_look = min(doubt.next_look, doubt.until)
-        if _wants_scout(prospects, now) and not around.of_kind(work):
-            prospects.scouts.append(node)
-            prospects.sampled = now
+        if _wants_sample(prospects, now) and not around.of_kind(work):
+            # As a scout it would go on to its last retry, after all the others have ended.
+            prospects.sampled, prospects.scouts = now, prospects.scouts or [node]
             return "go"
     return "wait"
 
 
-def _wants_scout(prospects: Prospects, now: float) -> bool:
+def _wants_sample(prospects: Prospects, now: float) -> bool:
     """Once no new nodes come, one of those that wait tries now and then."""
     if prospects.sampled < prospects.latest:
         return now >= prospects.latest + _SAMPLE_S

@@ -124,7 +124,7 @@ class Prospects(Record):
     wall_s: float  # how long that run took
     lap_s: float = 0  # how long the kind's nodes have taken to meet it once each
     until: float = 0  # when plain DAGMan would start the last of their retries
-    sampled: float = 0  # when a waiting node was last made a scout
+    sampled: float = 0  # when a waiting node was last let try
     nodes: int = 0
     again: int = 0  # nodes whose retry failed alike
     exhausted: int = 0  # nodes that spent all their retries on it
