@@ -36,6 +36,7 @@ class Failure:
     code: int | None
     line: str
     amount: float | None  # its request, where it ran out of a resource
+    is_most: bool  # no machine that it matches has more than that
 
 
 @dataclass

@@ -153,11 +153,14 @@ def _note_failures(status: Status, shown: NodeStatus, node: Node) -> None:
     if last and (cause := last.decision.cause) and node.state != "succeeded":
         outcome = last.outcome.replace(cause=cause)
         missing = what_is_missing(outcome)
+        amount = next((getattr(outcome, f) for name, f, _ in RESOURCES if name == cause), None)
+        largest = outcome.learned.get("largest")
         shown.failure = Failure(
             cause,
             last.decision.code or outcome.signal or outcome.pre_code or outcome.post_code,
             f"the {missing} is missing" if missing else error_line(outcome),
-            next((getattr(outcome, field) for name, field, _ in RESOURCES if name == cause), None),
+            amount,
+            is_most=bool(amount and largest and largest <= amount),
         )
 
 

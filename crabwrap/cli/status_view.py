@@ -126,7 +126,8 @@ def _about(node: NodeStatus) -> str:
         else f"{failure.cause} {failure.code or ''}".strip()
     )
     if failure.amount:
-        return f"{what} at {show_amount(failure.cause, failure.amount)}"
+        most = ", the most that its machines have" * failure.is_most
+        return f"{what} at {show_amount(failure.cause, failure.amount)}{most}"
     return f"{what}: {failure.line}" if failure.line else what
 
 
@@ -257,7 +258,7 @@ def _release(group: _Group) -> Iterator[str]:
 
 def _with_more(dag: str, group: _Group) -> Iterator[str]:
     failure = group.nodes[0].failure
-    if failure and failure.amount:
+    if failure and failure.amount and not failure.is_most:
         amount = round_up(failure.amount * 1.5)
         value = f"{amount}s" if failure.cause == "runtime" else f"{amount}MB"
         names = [node.name for node in group.nodes]

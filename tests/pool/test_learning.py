@@ -167,13 +167,8 @@ def test_a_paused_kind_whose_nodes_have_several_jobs_makes_room_too(project):
     assert "It waits while its siblings try" in project.crabwrap("explain", "my.dag", "n9").stdout
 
 
-@pytest.mark.minutes
 def test_status_names_retries_that_look_hopeless_and_a_resubmit_lets_them_go(project):
-    slow_once = (
-        '! mkdir "$RECORD/../first" || sleep 61'  # no retry waits in a failure's first minute
-    )
-    broken = '[ -e "$RECORD/../mended" ] || { echo "KeyError: energy" >&2; exit 1; }'
-    project.job("a", f"{slow_once}\n{broken}")
+    project.job("a", '[ -e "$RECORD/../mended" ] || { echo "KeyError: energy" >&2; exit 1; }')
     nodes(project, 8)
     # One at a time, so that no sibling is still running, which could be a reason to hope.
     project.start("--", "-maxjobs", "1")

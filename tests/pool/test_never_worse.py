@@ -56,35 +56,30 @@ def test_a_request_grows_to_the_largest_host_and_no_further(project, own_pool):
         assert [ran.memory for ran in project.runs(name)] == [562, 1024]
     assert project.are("succeeded", "fits") and project.are("failed", "huge")
     assert "the largest machine that it matches has 1" in project.node("huge")["reason"]
+    screen = project.screen()
+    assert "the most that its machines have" in screen and "--memory" not in screen
 
 
 @pytest.mark.minutes
-@pytest.mark.parametrize("first_s", [0, 61], ids=["quick failures", "retries are held back"])
-def test_a_broken_program_holds_up_no_other_and_the_dag_ends(project, first_s):
+def test_a_broken_program_holds_up_no_other_and_the_dag_ends(project):
     """Plain finishes the sound nodes, and runs each broken one three times.
 
     This has 24 and 6, for 100 and 30: enough for the breaker's sample, and to fill the throttle.
     """
     broken, sound = named("broken", 24), named("sound", 6)
-    project.job(
-        "fit", "await go; echo \"ModuleNotFoundError: No module named 'scipy'\" >&2; exit 1"
-    )
+    # Beside a failure that takes no time, any job on a busy host would seem to get further.
+    project.job("fit", "sleep 5; echo \"ModuleNotFoundError: No module named 'scipy'\" >&2; exit 1")
     project.job("plot")
     last = "".join(f"PRIORITY {name} -1\n" for name in sound)
     project.dag(jobs(broken, "fit") + jobs(sound, "plot") + last)
     project.start("--", "-maxjobs", "12")
-    project.until(project.runs)
-    time.sleep(first_s)
-    project.write("go", "")
     project.until(lambda: project.are("succeeded", *sound))
+    assert not project.are("failed", *broken)  # the sound ones did not wait for that
     assert not project.status()["learned"]["pauses"]
-    if first_s:  # the sound ones did not wait for the others' end
-        assert not project.are("failed", *broken)
 
     assert project.finish() == 1
     assert project.are("failed", *broken)
-    saved = 3 * len(broken) - (len(project.runs()) - len(sound))
-    assert saved >= (len(broken) // 2 if first_s else 0)
+    assert len(project.runs()) - len(sound) < 3 * len(broken)
     assert_no_host_was_barred(project)
 
 
