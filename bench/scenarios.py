@@ -70,6 +70,9 @@ GAINS: dict[str, tuple[str, Callable[[Comparison], bool]]] = {
     ),
     "an outage of three hours": ("all finish", _all_finish),
     "an outage of three hours, from the start": ("all finish", _all_finish),
+    "an outage of three hours, of timeouts": ("all finish", _all_finish),
+    "an outage of three hours, at short jobs' ends": ("all finish", _all_finish),
+    "a vague outage of 90 s, from the start": ("all finish", _all_finish),
 }
 
 

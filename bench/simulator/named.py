@@ -151,6 +151,23 @@ NAMED = {
     "a vague outage of 15 minutes, from the start": Scenario(
         [Program(nodes=100, seconds=600)], [Hosts(3)], [outage(0, 15 * MINUTE, VAGUE, takes=60)]
     ),
+    "a vague outage of 40 minutes, from the start, of flaky jobs": Scenario(
+        [Program(nodes=300, seconds=600, flaky=0.02, fails_after=2)],
+        [Hosts(3)],
+        [outage(0, 40 * MINUTE, VAGUE, takes=60)],
+        uneven=0.2,
+    ),
+    "a vague outage of 90 s, from the start": Scenario(
+        [Program(nodes=100, seconds=600)], faults=[outage(0, 90, VAGUE)], cycle=20
+    ),
+    "an outage of three hours, of timeouts": Scenario(
+        [Program(nodes=300, seconds=600, flaky=0.02, fails_after=3)],
+        faults=[outage(1500, 3 * HOUR, takes=120)],
+        uneven=0.3,
+    ),
+    "an outage of three hours, at short jobs' ends": Scenario(
+        [Program(nodes=300, seconds=120)], faults=[outage(400, 3 * HOUR, strikes="end")]
+    ),
     "a tenth always time out": Scenario(
         [Program(nodes=40, seconds=600, broken=0.1, bug=TIMED_OUT, fails_after=20)]
     ),

@@ -318,9 +318,22 @@ def test_then_only_nodes_that_have_failed_twice_wait():
 
 def test_once_the_failures_are_quick_it_holds_every_job():
     dag = paused(wall_s=400)
+    dag.fails(times=7, wall_s=5)
+    assert (dag.known.pauses["fit"].lasted, dag.is_closed("new")) == (400, False)
     dag.fails(wall_s=5)
-    dag.fails(wall_s=400)
     assert (dag.known.pauses["fit"].lasted, dag.is_closed("new")) == (5, True)
+
+
+@pytest.mark.parametrize(
+    "failed_s, running_s, goes_on",
+    [(1, 53, False), (1, 54, True), (50, 113, False), (50, 114, True), (60, 54, True)],
+    ids=["a quick one", "past the others", "a slow one", "past that", "one of another sort"],
+)
+def test_a_trial_must_get_past_the_longest_of_the_failures(failed_s, running_s, goes_on):
+    dag = paused()
+    dag.fails(wall_s=failed_s)
+    dag.beside(started=dag.now, wall_s=running_s)
+    assert (dag.turn("n5", at=dag.now + 200) == "go") is goes_on
 
 
 def test_slow_failures_on_a_few_hosts_pause_nothing():

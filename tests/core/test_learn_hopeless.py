@@ -112,10 +112,25 @@ def test_failures_that_a_bad_host_explains_do_not_count():
 
 
 @pytest.mark.parametrize("wall_s, waits", [(9, ["n7"]), (10, ["n6", "n7"])])
-def test_none_waits_in_the_first_minute_of_a_failure(wall_s, waits):
+def test_no_first_retry_waits_in_the_first_minute_of_a_failure(wall_s, waits):
     dag = Dag()
     dag.fails(times=7, wall_s=wall_s)
     assert waiting(dag) == waits
+
+
+def test_later_retries_do_and_the_scouts_keep_their_last():
+    dag = Dag()
+    dag.fails(times=7, wall_s=1)
+    for name in ("n1", "n6"):
+        dag.fails(name, wall_s=1)
+    assert [dag.turn(name) for name in ("n1", "n6", "n7")] == ["wait", "wait", "go"]
+    assert dag.turn("n1", at=T + 187) == "go"
+
+
+def test_scouts_with_no_one_to_scout_for_keep_nothing():
+    dag = broken(5)
+    dag.fails("n1")
+    assert (dag.turn("n1"), dag.known.doubts) == ("go", {})
 
 
 def test_a_job_on_a_slow_host_has_not_got_further_than_the_slowest_failure():
@@ -264,6 +279,14 @@ def test_where_no_scout_is_left_the_one_that_is_sent_becomes_one():
     assert dag.turn("n6", at=T + 70) == "go"
     assert dag.turn("n7", at=T + 500) == "wait"
     assert spend(dag, ["n6"]).turn("n7") == "fail"
+
+
+def test_a_node_that_came_through_a_short_queue_does_not_bring_the_end_forward():
+    dag = broken(wall_s=100)
+    dag.fails(began=T + 2000, wall_s=100)
+    before = until(dag)
+    dag.fails(wall_s=100, ready=dag.now)
+    assert until(dag) == before > dag.now + 3000
 
 
 def test_the_slowest_host_does_not_set_the_length_of_a_lap():

@@ -69,8 +69,8 @@ def test_one_node_is_one_witness():
 @pytest.mark.parametrize(
     "peer, failures",
     [
-        ({"wall_s": 14}, 4),
-        ({"wall_s": 13}, None),
+        ({"wall_s": 26}, 4),
+        ({"wall_s": 25}, None),
         ({"wall_s": 1, "failed": False}, 4),
         ({"wall_s": 60, "failed": True}, 4),
         ({"wall_s": 59, "failed": True}, None),
@@ -122,7 +122,7 @@ def test_failures_where_the_kind_is_paused_do_not(place):
     dag = Dag(quarantine=OFF)
     dag.succeeds(times=4, site="S", wall_s=0)
     dag.fails(times=16, wall_s=0, **place)
-    dag.beside(times=8, wall_s=14)
+    dag.beside(times=8, wall_s=26)
     dag.policy = policy_with(breaker={"share": 1})
     assert failures_to_blame(dag) == 4
 
@@ -144,7 +144,7 @@ def test_failures_whose_neighbours_are_out_of_sight_do_not_count():
 @pytest.mark.parametrize("slow, failures", [(1, 4), (2, None)])
 def test_one_slow_failure_does_not_hide_a_black_hole(slow, failures):
     dag = busy(0, quarantine={"nodes": 4})
-    dag.beside(times=20, wall_s=20)
+    dag.beside(times=20, wall_s=26)
     dag.fails(times=slow, host="bad", wall_s=100)
     assert failures_to_blame(dag, most=4 - slow) == (failures and failures - slow)
 

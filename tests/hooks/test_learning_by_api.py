@@ -44,7 +44,7 @@ def test_a_size_spreads_to_its_own_kind_once_it_has_worked():
 def test_one_kinds_hopeless_retries_hold_back_no_other():
     def retry_of(node):
         assert prepared(node).exit_code == GO_ON
-        settle("state", exited(1, node=node, host="wn", log="KeyError: energy"))
+        settle("state", exited(1, node=node, host="wn", wall_s=60, log="KeyError: energy"))
         return prepared(node).exit_code
 
     assert [retry_of(f"fit_{n}") for n in range(7)] == [GO_ON] * 5 + [DEFER] * 2
@@ -58,7 +58,7 @@ def test_a_node_that_waits_says_for_how_long_and_goes_once_its_submit_file_is_me
 ):
     for n in range(7):
         prepared(f"fit_{n}")
-        settle("state", exited(1, node=f"fit_{n}", host="wn", log="KeyError: energy"))
+        settle("state", exited(1, node=f"fit_{n}", host="wn", wall_s=60, log="KeyError: energy"))
     assert prepared("fit_6").wait_s > 5
     later = time.time() + 40
     monkeypatch.setattr(time, "time", lambda: later)

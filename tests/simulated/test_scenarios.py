@@ -19,6 +19,7 @@ QUICK = [
     "an outage of 25 s, on one host",
     "an outage of 5 minutes",
     "a vague outage of 15 minutes, from the start",
+    "a vague outage of 40 minutes, from the start, of flaky jobs",
     "a tenth always time out",
     "a layer fails 80% of its nodes",
 ]

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 MOST_PAUSES = 20  # each is in every job's requirements
 _MOST_LOCAL = 20  # hosts
 _SLOW_S = 300
+_LATEST = 16  # failures, which show how far a job gets in the outage
 _LONGEST_GAP_S = 3600
 _STEP_S = 1800  # each new end has to be told to every job in the queue
 _FALSE_ALARM = 0.0001  # the chance that a kind's usual failures make a given streak
@@ -69,7 +70,7 @@ def note_failure(
         if seen.is_bug and seen.began >= pause.since and seen.wall_s > far_longer(pause.lasted):
             resume(knowledge, seen.work, seen.began)  # it got further, and met a bug of its own
             return
-        pause.lasted = min(pause.lasted, seen.wall_s)
+        pause.lasted = median(_failures_s(knowledge, seen.work))
         if pause.is_local and seen.time >= pause.next_trial:
             pause.next_trial = seen.time + max(
                 (seen.time - pause.since) / 2, set_aside_after(policy)
@@ -80,6 +81,14 @@ def note_failure(
     streak = _streak(knowledge, policy, seen, around, is_last)
     if streak and not _gets_past(knowledge, policy, seen.work, streak, around):
         _trip(knowledge, policy, seen, streak, around)
+
+
+def _failures_s(knowledge: Knowledge, work: str) -> list[float]:
+    """How long a paused kind's latest failures ran. An outage can kill old jobs, and then new."""
+    pause = knowledge.pauses[work]
+    failed = (r for r in knowledge.kind(work).recent if r.failed and pause.covers(r.host, r.site))
+    latest = [r.wall_s for r in failed if not knowledge.bar_on(r.host, r.site, work)][-_LATEST:]
+    return latest or [pause.lasted]
 
 
 def _streak(
@@ -237,8 +246,10 @@ def take_trial(
 ) -> bool:
     """Whether a node may start now, as a trial. It has `tried` so often in this outage."""
     pause = knowledge.pauses[work]
+    alike = [s for s in _failures_s(knowledge, work) if s < far_longer(pause.lasted)]
+    past_s = max([pause.lasted, *alike]) * 1.2 + 30
     if any(
-        peer.started + pause.lasted >= pause.since and peer.outlasts(pause.lasted * 1.2 + 30)
+        peer.started + pause.lasted >= pause.since and peer.outlasts(past_s)
         for peer in around.of_kind(work)
     ):
         resume(knowledge, work, now)

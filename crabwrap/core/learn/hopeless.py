@@ -29,7 +29,7 @@ _MOST_SCOUTS = 30
 _SAMPLED = 10  # after the first few, one node in so many is a scout
 _SHORT_FAULT_S = 180
 _LOOK_S = 30
-_YOUNG_S = 60  # a wait costs a look and a poll, which is too much beside a failure of this age
+_YOUNG_S = 60  # so long, a failure's first retries go at once: a wait would cost more than they do
 _SAMPLE_S, _SAMPLES = 60, 8  # the least gap between samples, and about how many there are
 _MOST_LAPS = 3
 LAST = " last"  # after a doubt's key: what a scout awaits before its last retry
@@ -52,22 +52,25 @@ def note_decision(
     if decision.action != "retry" or prospects.recovered:
         return False, None
     is_shortage, repeats = seen.cause in OUT_OF, len(seen.alike)
+    # A scout of a shortage is dear, since each of its retries asks for more.
+    few = policy.hopeless.nodes + 2 * (not is_shortage)
+    is_early = not repeats and prospects.nodes <= few
+    is_sampled = not repeats and prospects.nodes % _SAMPLED == 0
+    is_scout = was_scout or is_early or (is_sampled and len(prospects.scouts) < _MOST_SCOUTS)
+    is_last = decision.retries_left == 0
+    is_owed = repeats < policy.hopeless.max_retries or decision.delay_s
+    may_wait = not is_owed and (not is_scout or (is_last and prospects.nodes > few))
+    is_doubted = may_wait and _looks_hopeless(knowledge, policy, seen, prospects, around)
+    if is_doubted:
+        blank = Doubt(name=kind.name, text=seen.text, next_look=seen.time + _LOOK_S)
+        touch(knowledge.doubts, key, blank, MOST_DOUBTS)
     if key in knowledge.doubts:
         knowledge.doubts[key].until = _until(kind, prospects, is_shortage)
-    # A scout of a shortage is dear, since each of its retries asks for more.
-    is_early = not repeats and prospects.nodes <= policy.hopeless.nodes + 2 * (not is_shortage)
-    is_sampled = not repeats and prospects.nodes % _SAMPLED == 0
-    if was_scout or is_early or (is_sampled and len(prospects.scouts) < _MOST_SCOUTS):
-        prospects.scouts.append(seen.node)
-        is_kept = decision.retries_left == 0 and key in knowledge.doubts
-        # Any other retry keeps its place. Ahead, it could meet the same short fault again.
-        return is_shortage and is_early, key + LAST if is_kept else None
-    is_owed = repeats < policy.hopeless.max_retries or decision.delay_s
-    if is_owed or not _looks_hopeless(knowledge, policy, seen, prospects, around):
-        return False, None
-    doubt = Doubt(name=kind.name, text=seen.text, next_look=seen.time + _LOOK_S)
-    touch(knowledge.doubts, key, doubt, MOST_DOUBTS).until = _until(kind, prospects, is_shortage)
-    return False, key
+    if not is_scout:
+        return False, key if is_doubted else None
+    prospects.scouts.append(seen.node)
+    # Any other retry keeps its place. Ahead, it could meet the same short fault again.
+    return is_shortage and is_early, key + LAST if is_last and key in knowledge.doubts else None
 
 
 def _until(kind: Kind, prospects: Prospects, is_shortage: bool) -> float:
@@ -98,8 +101,9 @@ def _count(
         idle_s = min(prospects.lap_s, (seen.queued_s or float("inf")) - seen.wall_s)
         laps = min((decision.retries_left or 0) + 1, _MOST_LAPS)
         run_s = median(_failures_s(kind, prospects))  # the latest is often from the slowest host
-        prospects.latest = now
-        prospects.until = now + max(laps * (idle_s + run_s) - run_s, _SHORT_FAULT_S)
+        until = now + max(laps * (idle_s + run_s) - run_s, _SHORT_FAULT_S)
+        # Never sooner: once retries are held the queue is short, which plain DAGMan's would not be.
+        prospects.latest, prospects.until = now, max(prospects.until, until)
     return prospects
 
 
@@ -135,7 +139,8 @@ def _looks_hopeless(
     if seen.has_own_retry or is_outage or seen.work in knowledge.pauses:
         return False
     age_s = seen.time - prospects.since + max(_failures_s(knowledge.kind(seen.work), prospects))
-    return age_s >= _YOUNG_S and _is_unlikely(knowledge, policy, seen.work, prospects, around)
+    is_young = age_s < _YOUNG_S and not seen.alike
+    return not is_young and _is_unlikely(knowledge, policy, seen.work, prospects, around)
 
 
 def _is_unlikely(

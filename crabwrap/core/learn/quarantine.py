@@ -26,6 +26,7 @@ MOST_BARRED = 500
 LONGEST_S = 7 * 86400
 _MOST_MARKS = 24
 _RISKS = {"host": 0.002, "site": 0.0001}  # of ever blaming a given healthy one
+_SLOWER = 2  # another host may take this many times as long to reach the same bug
 _KINDS_FOR_ALL = 3  # a place that has failed so many kinds is closed to every kind
 
 
@@ -216,7 +217,8 @@ def _elsewhere(
     runs += [
         (peer.host, peer.site, bool(peer.failed), peer.wall_s)
         for peer in around.peers
-        if peer.work == work and peer.started >= since and (peer.failed or peer.outlasts(lasted))
+        if peer.work == work and peer.started >= since
+        if peer.failed or peer.outlasts(lasted * _SLOWER)
     ]
     alike = [
         failed and wall_s < far_longer(lasted)
