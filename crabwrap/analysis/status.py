@@ -106,6 +106,7 @@ def _read_states(status: Status, run: DagRun, damaged: list[str]) -> dict[str, s
     # A new DAGMan starts the failed nodes again, though none of its hooks may have run yet.
     is_restarting = dagman.is_alive and dagman.cluster != run.cluster and not run.chosen
     renewals = run.renewals + is_restarting if dagman.is_alive else 0
+    knowledge, awaited = status.knowledge, set()
     for node in all_nodes(status.paths.folder, damaged):
         shown = status.nodes.get(node.name)
         if shown is None and status.graph.names:
@@ -118,6 +119,7 @@ def _read_states(status: Status, run: DagRun, damaged: list[str]) -> dict[str, s
         if node.pending:
             tokens[node.name] = node.pending.token
         elif node.state == "ready" or node.state == "waiting":
+            awaited.add(door.doubt_key(node))
             shown.resubmitted = bool(node.entries and not node.last_attempt)
             if dagman.cluster == run.cluster and node.awaits_run_after(run.number):
                 shown.for_next_run, shown.reason = True, "Resubmitted, for the next run."
@@ -133,6 +135,8 @@ def _read_states(status: Status, run: DagRun, damaged: list[str]) -> dict[str, s
             shown.state = node.state
         if len(node.entries) > 1 or not node.last_attempt or node.last_attempt.decision.cause:
             _note_failures(status, shown, node)  # most nodes have nothing but one success
+    # The store keeps a doubt after its last node has gone on or failed.
+    knowledge.doubts = {key: doubt for key, doubt in knowledge.doubts.items() if key in awaited}
     return tokens
 
 

@@ -5,6 +5,9 @@ import re
 import pytest
 from offline import NOTE, Offline, event, started, submitted
 
+from crabwrap.analysis.status import status_of
+from crabwrap.store.paths import locate
+
 
 def failing(project, nodes=300):
     lines = [f"JOB n{n} a.sub\nJOB c{n} a.sub\nPARENT n{n} CHILD c{n}\n" for n in range(nodes)]
@@ -23,6 +26,21 @@ def test_many_failures_fit_one_screen_grouped_by_their_line(project):
     assert "150 x exit 1: cannot open /data/1.root" in screen
     assert "they block c1, c101, c103 and 147 more" in screen
     assert "in 15 other ways" in screen and len(screen.splitlines()) <= 24
+
+
+def test_a_doubt_is_shown_only_while_a_node_awaits_it(project):
+    dag = Offline(project.path, "".join(f"JOB n{n} a.sub\n" for n in range(6)))
+    for node in ("n0", "n1", "n2", "n3", "n4", "n5", "n5"):
+        assert dag.pre(node) == 0
+        project.write("a.err", "KeyError: energy")
+        dag.post(dag.run_job(1, node), 1, node)
+
+    def doubts():
+        return status_of(locate(dag.state), False).knowledge.doubts.values()
+
+    assert [doubt.text for doubt in doubts()] == ["exit 1: KeyError: energy"]
+    (dag.state / "nodes/n5.json").unlink()
+    assert not doubts()
 
 
 def test_several_dags_get_a_line_each_by_any_of_their_names(project):

@@ -34,9 +34,9 @@ if TYPE_CHECKING:
     Turn = Literal["go", "wait", "trial", "fail"]
 
 __all__ = [
-    "MOST_BARRED", "ban", "doubt_of", "holds_all", "is_closed", "jobs_wait_until", "lift", "mended",
-    "pause_ends", "pool_seen", "relearn", "request_of", "resubmitted", "saw_running",
-    "set_aside_after", "settle", "succeeded", "tidy", "turn", "waits", "wants_peers",
+    "MOST_BARRED", "ban", "doubt_key", "doubt_of", "holds_all", "is_closed", "jobs_wait_until",
+    "lift", "mended", "pause_ends", "pool_seen", "relearn", "request_of", "resubmitted",
+    "saw_running", "set_aside_after", "settle", "succeeded", "tidy", "turn", "waits", "wants_peers",
 ]  # fmt: skip
 _MANY_RUNS = 20
 
@@ -224,8 +224,12 @@ def waits(knowledge: Knowledge) -> dict[str, float]:
     return times
 
 
+def doubt_key(node: Node) -> str:
+    return (node.awaits or "").removesuffix(hopeless.LAST)
+
+
 def doubt_of(knowledge: Knowledge, node: Node) -> Doubt | None:
-    return knowledge.doubts.get((node.awaits or "").removesuffix(hopeless.LAST))
+    return knowledge.doubts.get(doubt_key(node))
 
 
 def turn(
