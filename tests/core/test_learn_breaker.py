@@ -232,8 +232,10 @@ def test_the_outages_failures_are_given_back_during_it_and_after_it():
     ],
     ids=["far past", "not far past", "may be the outage", "began before the pause"],
 )
-def test_a_trial_that_gets_past_the_outage_and_meets_a_bug_ends_the_pause(trial, ends):
+def test_three_trials_that_get_past_the_outage_and_meet_a_bug_end_the_pause(trial, ends):
     dag = paused()
+    dag.fails(times=2, wall_s=61, log="KeyError: energy")
+    assert dag.known.pauses
     decision = dag.fails(**{"wall_s": 61, "log": "KeyError: energy", **trial})
     assert (not dag.known.pauses, decision.free) == (ends, None if ends else "outage")
 
@@ -322,6 +324,8 @@ def test_once_the_failures_are_quick_it_holds_every_job():
     assert (dag.known.pauses["fit"].lasted, dag.is_closed("new")) == (400, False)
     dag.fails(wall_s=5)
     assert (dag.known.pauses["fit"].lasted, dag.is_closed("new")) == (5, True)
+    dag.fails(times=16, wall_s=400)
+    assert dag.known.pauses["fit"].lasted == 5
 
 
 @pytest.mark.parametrize(

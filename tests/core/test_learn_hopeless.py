@@ -281,12 +281,19 @@ def test_where_no_scout_is_left_the_one_that_is_sent_becomes_one():
     assert spend(dag, ["n6"]).turn("n7") == "fail"
 
 
-def test_a_node_that_came_through_a_short_queue_does_not_bring_the_end_forward():
+def test_a_retry_that_came_through_a_short_queue_does_not_bring_the_end_forward():
     dag = broken(wall_s=100)
+    dag.fails("flaky", began=T, log="Segmentation fault")
     dag.fails(began=T + 2000, wall_s=100)
     before = until(dag)
-    dag.fails(wall_s=100, ready=dag.now)
+    dag.fails("flaky", wall_s=100, ready=dag.now)
     assert until(dag) == before > dag.now + 3000
+
+
+def test_new_nodes_do_when_slow_failures_turn_quick():
+    dag = broken(wall_s=3600)
+    dag.fails(times=8, wall_s=2, ready=dag.now)
+    assert until(dag) == dag.now + 180
 
 
 def test_the_slowest_host_does_not_set_the_length_of_a_lap():

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 MOST_PAUSES = 20  # each is in every job's requirements
 _MOST_LOCAL = 20  # hosts
 _SLOW_S = 300
+_TRIALS = 3  # since one can be a broken node that slipped through the outage
 _LATEST = 16  # failures, which show how far a job gets in the outage
 _LONGEST_GAP_S = 3600
 _STEP_S = 1800  # each new end has to be told to every job in the queue
@@ -67,10 +68,10 @@ def note_failure(
     """`is_last` says that the node would fail for good."""
     pause = knowledge.pauses.get(seen.work)
     if pause and pause.covers(seen.host, seen.site):
-        if seen.is_bug and seen.began >= pause.since and seen.wall_s > far_longer(pause.lasted):
-            resume(knowledge, seen.work, seen.began)  # it got further, and met a bug of its own
+        if _has_turned_to_bug(knowledge.kind(seen.work), pause):
+            resume(knowledge, seen.work, seen.began)
             return
-        pause.lasted = median(_failures_s(knowledge, seen.work))
+        pause.lasted = min(pause.lasted, median(_failures_s(knowledge, seen.work)))
         if pause.is_local and seen.time >= pause.next_trial:
             pause.next_trial = seen.time + max(
                 (seen.time - pause.since) / 2, set_aside_after(policy)
@@ -81,6 +82,14 @@ def note_failure(
     streak = _streak(knowledge, policy, seen, around, is_last)
     if streak and not _gets_past(knowledge, policy, seen.work, streak, around):
         _trip(knowledge, policy, seen, streak, around)
+
+
+def _has_turned_to_bug(kind: Kind, pause: Pause) -> bool:
+    """Whether trial after trial gets far past the outage, and meets a mistake in the program."""
+    return all(
+        r.is_bug and r.began >= pause.since and r.wall_s > far_longer(pause.lasted)
+        for r in kind.recent[-_TRIALS:]
+    )
 
 
 def _failures_s(knowledge: Knowledge, work: str) -> list[float]:

@@ -102,8 +102,8 @@ def _count(
         laps = min((decision.retries_left or 0) + 1, _MOST_LAPS)
         run_s = median(_failures_s(kind, prospects))  # the latest is often from the slowest host
         until = now + max(laps * (idle_s + run_s) - run_s, _SHORT_FAULT_S)
-        # Never sooner: once retries are held the queue is short, which plain DAGMan's would not be.
-        prospects.latest, prospects.until = now, max(prospects.until, until)
+        # A retry has come through a queue that is short only because others are held back.
+        prospects.latest, prospects.until = now, max(until, prospects.until if seen.earlier else 0)
     return prospects
 
 
