@@ -84,7 +84,10 @@ def shortage_in(outcome: Outcome, reason: str, listed: Cause | None = None) -> C
             watched = [r for r in watched if r != "runtime"]  # it is about waiting
         if "||" not in reason and len(watched) == 1:
             return watched[0]  # nothing else can have set it off
-        shares = {r: share / _threshold(reason, r) for r, share in shares.items()}
+        if watched:
+            from crabwrap.core.comparisons import shares_of_limits
+
+            shares.update(shares_of_limits(outcome, reason))
         return _likeliest([r for r in watched if shares.get(r, 1) >= NEAR], shares, listed)
     text = re.sub(NO_SHORTAGE, "", reason.lower())
     named = [c for c, traits in CAUSES.items() if traits.words and re.search(traits.words, text)]
@@ -100,16 +103,6 @@ def shortage_in(outcome: Outcome, reason: str, listed: Cause | None = None) -> C
     if not possible and is_by_schedd and over:
         possible = over
     return _likeliest(possible or named, shares, listed)
-
-
-def _threshold(expression: str, resource: Cause) -> float:
-    """The share of the request at which it fires, as in `MemoryUsage > RequestMemory * 3 / 4`."""
-    clauses = re.split("[|][|]|&&", expression)
-    own = " ".join(clause for clause in clauses if re.search(WATCHED_BY[resource], clause, re.I))
-    decimals = re.findall(r"(?<![\d.])(0?\.\d+|\d\.\d+E-01)(?![\dE])", own)
-    ratios = re.findall(r"\b([1-9]\d?)\)? */ *([1-9]\d{0,2})\b", own)
-    shares = [*map(float, decimals), *(int(above) / int(below) for above, below in ratios)]
-    return min((share for share in shares if 0.1 <= share < 1), default=1)
 
 
 def _shares(outcome: Outcome) -> dict[Cause, float]:

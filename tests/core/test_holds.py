@@ -32,7 +32,7 @@ def expression(text, **figures):
     return removed(said, **{**WELL_UNDER, **figures})
 
 
-WATCHES_ALL = "MemoryUsage > RequestMemory || DiskUsage > 9000 || time() - JobStartDate > 60"
+WATCHES_ALL = "MemoryUsage > RequestMemory || DiskUsage > 9216000 || time() - JobStartDate > 60"
 
 
 @pytest.mark.parametrize(
@@ -85,6 +85,33 @@ WATCHES_ALL = "MemoryUsage > RequestMemory || DiskUsage > 9000 || time() - JobSt
 )
 def test_figures_beat_words_and_words_beat_subcodes(outcome, cause):
     assert cause_of(outcome) == cause
+
+
+CAPS = (
+    "(JobStatus == 2) && ((MemoryUsage isnt undefined && MemoryUsage > 4000)"
+    " || MY.DiskUsage > 20 * 1024 * 1024 || (time() - EnteredCurrentStatus) > (5 * 3600)"
+    " || NumJobStarts > 3)"
+)
+
+
+@pytest.mark.parametrize(
+    "text, figures, cause",
+    [
+        (CAPS, {"memory_mb": 16000, "memory_used_mb": 4100}, "memory"),
+        (CAPS, {"disk_mb": 90000, "disk_used_mb": 20500}, "disk"),
+        (CAPS, {"wall_s": 18000, "memory_used_mb": 3000, "disk_used_mb": 3000}, "runtime"),
+        (CAPS, {"wall_s": 17000}, "runtime"),  # its inputs took a while
+        (CAPS, {"memory_used_mb": 3000, "disk_used_mb": 3000}, "removed"),
+        ("RequestMemory * 2 < ResidentSetSize / 1024 || X", {"memory_used_mb": 1500}, "removed"),
+        ("RequestMemory * 2 < ResidentSetSize / 1024 || X", {"memory_used_mb": 2001}, "memory"),
+        ("MemoryUsage < 50 && DiskUsage > RequestDisk || X", {"disk_used_mb": 1001}, "disk"),
+        ("MemoryUsage > SomeLimit || X", {"memory_used_mb": 1001}, "memory"),
+        ("MemoryUsage > SomeLimit || X", {}, "removed"),
+        ("MemoryUsage > 1 / 0 || DiskUsage > 1 + * 2 || )DiskUsage( > 1", {}, "removed"),
+    ],
+)
+def test_an_expressions_own_limits_count_and_not_the_requests(text, figures, cause):
+    assert cause_of(expression(text, **{"wall_s": 900, **figures})) == cause
 
 
 def test_unless_exit_sees_the_code_behind_an_on_exit_hold():
