@@ -37,6 +37,7 @@ class Failure:
     line: str
     amount: float | None  # its request, where it ran out of a resource
     is_most: bool  # no machine that it matches has more than that
+    worth_asking: float | None  # at a resubmit; None where no request would help
 
 
 @dataclass

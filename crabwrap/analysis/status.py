@@ -21,6 +21,7 @@ from crabwrap.condor.requests import DISK, MEMORY
 from crabwrap.condor.rescue import latest_rescue, read_rescue
 from crabwrap.core.causes import RESOURCES, cause_of
 from crabwrap.core.errors import CrabwrapError
+from crabwrap.core.growth import worth_asking
 from crabwrap.core.learn import door
 from crabwrap.core.node import Node
 from crabwrap.core.text import counted, some
@@ -165,6 +166,7 @@ def _note_failures(status: Status, shown: NodeStatus, node: Node) -> None:
             f"the {missing} is missing" if missing else error_line(outcome),
             amount,
             is_most=bool(amount and largest and largest <= amount),
+            worth_asking=worth_asking(status.policy, history, last.outcome, last.decision),
         )
 
 

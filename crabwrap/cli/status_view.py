@@ -16,7 +16,7 @@ from crabwrap.core.causes import OUT_OF
 from crabwrap.core.learn import door
 from crabwrap.core.learn.knowledge import Size
 from crabwrap.core.text import command_line, counted, some
-from crabwrap.core.units import round_up, show_amount
+from crabwrap.core.units import round_up, show_amount, show_time
 from crabwrap.store.paths import short_path
 
 _MOST_GROUPS = 6
@@ -258,9 +258,10 @@ def _release(group: _Group) -> Iterator[str]:
 
 def _with_more(dag: str, group: _Group) -> Iterator[str]:
     failure = group.nodes[0].failure
-    if failure and failure.amount and not failure.is_most:
-        amount = round_up(failure.amount * 1.5)
-        value = f"{amount}s" if failure.cause == "runtime" else f"{amount}MB"
+    amounts = [node.failure.worth_asking or 0 for node in group.nodes if node.failure]
+    amount = round_up(max(amounts, default=0))
+    if failure and amount:
+        value = show_time(amount) if failure.cause == "runtime" else f"{amount}MB"
         names = [node.name for node in group.nodes]
         if len(names) > 5 or any(name.startswith("-") for name in names):
             names = ["--cause", failure.cause]

@@ -33,6 +33,10 @@ _EXCUSES = {"host": "the host is at fault", "outage": "its siblings are failing 
 
 
 def decide(policy: Policy, history: History, outcome: Outcome, seed: int = 0) -> Decision:
+    if outcome.hold_reason:
+        from crabwrap.core.holds import with_end_in_words
+
+        outcome = with_end_in_words(outcome)
     cause = cause_of(outcome, policy.report.required)
     decision = _unchanged(policy, history, outcome, cause)
     if history.stopped:
@@ -170,10 +174,10 @@ def _apply(
         return f"It runs again, and spends no budget: {_EXCUSES[decision.free]}.{refunded}"
     if rule is None:
         return "No rule matches, so the node fails."
-    stuck = no_raise(policy, rule, outcome, decision)
+    retry = Retry(policy=policy, rule=rule, history=history, outcome=outcome, seed=seed)
+    stuck = no_raise(retry, decision)
     if stuck and (stuck.is_final or decision.cause in history.unraised):
         return stuck.words
-    retry = Retry(policy=policy, rule=rule, history=history, outcome=outcome, seed=seed)
     retry.is_unraised = bool(stuck)
     return (f"{stuck.words} " if stuck else "") + _spend(retry, rule, decision) + refunded
 

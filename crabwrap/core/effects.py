@@ -45,7 +45,7 @@ class Effects(Record):
 
 
 class Retry(Record):
-    """A retry that has been granted: all that an effect may go by."""
+    """A retry that a rule asks for: all that an effect may go by."""
 
     policy: Policy
     rule: Effects
@@ -76,28 +76,29 @@ def apply_effects(retry: Retry, decision: Decision) -> list[str]:
     return [words for effect in _EFFECTS for words in effect(retry, decision)]
 
 
-def no_raise(policy: Policy, rule: Effects, outcome: Outcome, decision: Decision) -> Growth | None:
+def no_raise(retry: Retry, decision: Decision) -> Growth | None:
     """Why the rule cannot raise what the job ran out of, if it is meant to and cannot."""
     if decision.cause not in OUT_OF:
         return None
-    growth = _growth(policy, rule, outcome, decision, decision.cause)
+    growth = _growth(retry, decision, decision.cause)
     return None if growth and growth.amount else growth
 
 
-def _growth(
-    policy: Policy, rule: Effects, outcome: Outcome, decision: Decision, resource: Cause
-) -> Growth | None:
+def _growth(retry: Retry, decision: Decision, resource: Cause) -> Growth | None:
+    policy, rule, outcome = retry.policy, retry.rule, retry.outcome
     if rule.factor(resource) <= 1:
         return None
-    from crabwrap.core.growth import growth_of
+    from crabwrap.core.growth import fixed_limit, growth_of
 
+    if resource == decision.cause and (fixed := fixed_limit(retry.history, outcome, resource)):
+        return fixed
     step = outcome.learned.get("step", 0) * (getattr(rule, f"{resource}_factor") == "auto")
     return growth_of(policy, outcome, decision, resource, rule.factor(resource), step)
 
 
 def _grow(retry: Retry, decision: Decision) -> Iterator[str]:
     for resource, field, _ in RESOURCES:
-        growth = _growth(retry.policy, retry.rule, retry.outcome, decision, resource)
+        growth = _growth(retry, decision, resource)
         if growth and growth.amount:
             setattr(decision, field, growth.amount)
             decision.grown = [*decision.grown, resource]

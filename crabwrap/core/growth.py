@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 
 from crabwrap.core.causes import CGROUP_HOLD, RESOURCES
-from crabwrap.core.holds import NEAR, OWN_HOLD, STARTD_HOLD, memory_in
+from crabwrap.core.holds import NEAR, OWN_HOLD, STARTD_HOLD, is_by_schedd, memory_in
 from crabwrap.core.record import Record
 from crabwrap.core.units import megabytes, round_up, show_amount, show_time
 
@@ -17,14 +17,18 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from crabwrap.core.causes import Cause
     from crabwrap.core.decision import Decision
+    from crabwrap.core.history import History
     from crabwrap.core.ladders import Ladder
     from crabwrap.core.outcome import Outcome
     from crabwrap.core.policy import Policy
 
 _FIELDS = {resource: (request, use) for resource, request, use in RESOURCES}
 _WHOLE_JOB_HOLD = 46  # its limit counts transfers too, so the run itself may be far shorter
+_FAR = 0.75  # of a request: a job that is stopped below this has met some other limit
 _CHEAP_S = 600  # a run that costs next to nothing to repeat
 _DEAR_S = 12 * 3600  # one that is not worth repeating on the chance of a faster host
+_BY_HAND = 1.5  # the factor that a person is advised
+_NO_LIMIT = 2**31
 _UNKNOWN = "though the collector cannot say whether any machine has that"
 
 
@@ -60,6 +64,36 @@ def growth_of(
     growth = _up_to_limit(policy, resource, asked, max(used or 0, short), wanted)
     growth = _up_to_largest(growth, resource, asked, outcome.learned.get("largest"))
     return growth.replace(is_final=is_sure)
+
+
+def fixed_limit(history: History, outcome: Outcome, resource: Cause) -> Growth | None:
+    """If the last raise moved nothing: the job was stopped as before, far below its new request.
+
+    Only the schedd's stops show that. A worker may have seen a peak that our figures missed.
+    """
+    before = history.raised_after
+    if not (before and is_by_schedd(before) and is_by_schedd(outcome)):
+        return None
+    (asked_before, used_before), (asked, used) = (
+        [getattr(each, field) or 0 for field in _FIELDS[resource]] for each in (before, outcome)
+    )
+    was_real = used_before >= (_CHEAP_S if resource == "runtime" else max(asked_before / 2, 1))
+    is_as_before = _FAR * used_before <= used <= used_before / _FAR
+    if not (was_real and is_as_before and used < _FAR * asked and asked > asked_before):
+        return None
+    stop = f"It was stopped at {show_amount(resource, used_before)} before, and no raise moves that"
+    return Growth(words=f"{stop}: {_whose_limit(outcome, resource)}", is_final=True)
+
+
+def worth_asking(
+    policy: Policy, history: History, outcome: Outcome, decision: Decision
+) -> float | None:
+    """What a person might ask for once the retries are over. The policy's limits bind only us."""
+    resource = decision.cause
+    if resource not in _FIELDS or fixed_limit(history, outcome, resource):
+        return None
+    unlimited = policy.replace(limits=policy.limits.replace(**{resource: _NO_LIMIT}))
+    return growth_of(unlimited, outcome, decision, resource, _BY_HAND, 0).amount
 
 
 def _up_to_limit(
@@ -115,11 +149,12 @@ def _more_time(policy: Policy, outcome: Outcome, decision: Decision, factor: flo
     asked, ran = decision.runtime_s or 0, outcome.wall_s or 0
     ladder, is_short = policy.ladder_named(decision.ladder), decision.cause == "runtime"
     # Stopped far from the end of its request, it met another limit, which no raise would move.
-    is_other = _CHEAP_S <= ran < 0.75 * asked and outcome.hold_code != _WHOLE_JOB_HOLD
+    is_other = _CHEAP_S <= ran < _FAR * asked and outcome.hold_code != _WHOLE_JOB_HOLD
     is_other = is_other or bool(asked and ran > 2 * asked + _CHEAP_S)
     if not (asked or ladder) or (is_short and is_other and not ladder_in_words(policy, outcome)):
         is_dear = ran >= _DEAR_S and not outcome.own_retries
-        return Growth(words=_whose_limit(outcome), is_final=is_dear)
+        words = f"No runtime request can be raised: {_whose_limit(outcome, 'runtime')}"
+        return Growth(words=words, is_final=is_dear)
     if ladder and ladder.steps:
         reached = [length for _, length in ladder.rising if NEAR * length <= ran]
         return _step_up(policy, ladder, max([asked or ladder.rising[0][1], *reached]), factor)
@@ -138,11 +173,12 @@ def _step_up(policy: Policy, ladder: Ladder, asked: float, factor: float) -> Gro
     return Growth(amount=length, words=f"as {ladder.attribute} {name}")
 
 
-def _whose_limit(outcome: Outcome) -> str:
+def _whose_limit(outcome: Outcome, resource: Cause) -> str:
     said = outcome.remove_reason or ""
     if outcome.hold_code == OWN_HOLD or "job attribute" in said:
         whose = f"the job's own periodic_{'hold' if outcome.hold_code else 'remove'}"
-        return f"No runtime request can be raised: the limit is in {whose}, so change it there."
+        return f"the limit is in {whose}, so change it there."
     is_sites = outcome.hold_code or "SYSTEM" in said.upper()
     whose = "the site's" if is_sites else "the site's, or in the job's own periodic_remove"
-    return f"No runtime request can be raised: the limit is {whose}. Split the job, or checkpoint."
+    cure = "Split the job, or checkpoint" if resource == "runtime" else "Split the job"
+    return f"the limit is {whose}. {cure}."

@@ -48,6 +48,7 @@ class History(Record):
     continuations: int = 0
     mistakes: int = 0  # failures on a request that we had lowered
     unraised: Sequence[Cause] = ()  # what it has run out of, and been retried with no more of
+    raised_after: Outcome | None = None  # the last shortage that got a raise
     stopped: Action | None = None  # the action that ended the retries
 
     def after(self, outcome: Outcome, decision: Decision) -> History:
@@ -61,7 +62,9 @@ class History(Record):
         new.retries, new.changes = decision.retries, decision
         if decision.grown or outcome.reruns:
             new.requests = {**self.requests, **_raised(outcome, decision)}
-        if decision.cause in OUT_OF and decision.cause not in decision.grown and not decision.free:
+        if decision.cause in decision.grown:
+            new.raised_after = outcome
+        elif decision.cause in OUT_OF and not decision.free:
             new.unraised = [*self.unraised, decision.cause]
         if decision.refunded:
             new.charges = self.charges_but(decision.refunded)

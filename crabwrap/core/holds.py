@@ -53,7 +53,8 @@ def cause_of_hold(outcome: Outcome) -> Cause:
     if code is not None and code not in POLICY_HOLDS:
         return listed or "held"
     if is_on_exit(reason) or (has_ended and outcome.code == 0):
-        return "held" if outcome.code == 0 else _end_in_words(reason)
+        is_signal = with_end_in_words(outcome).signal
+        return "held" if outcome.code == 0 else "signal" if is_signal else "exit"
     return shortage_in(outcome, reason, listed) or ("memory" if code == CGROUP_HOLD else "held")
 
 
@@ -61,8 +62,16 @@ def is_on_exit(reason: str) -> bool:
     return "onexithold" in reason.lower().replace("_", "")
 
 
-def _end_in_words(reason: str) -> Cause:
-    return "signal" if re.search(r"(?i)\bsignal \d", reason) else "exit"
+def with_end_in_words(outcome: Outcome) -> Outcome:
+    """A plain job's log has no exit code for an on_exit_hold, but the reason may tell it."""
+    reason = outcome.hold_reason or ""
+    told = re.search(r"(?i)\b(signal|code|status) ([1-9][0-9]{0,2})\b", reason)
+    is_known = outcome.code is not None or outcome.signal
+    if is_known or not (told and is_on_exit(reason)) or re.search(QUOTES_EXPRESSION, reason):
+        return outcome
+    return outcome.replace(
+        **{"signal" if told[1].lower() == "signal" else "exit_code": int(told[2])}
+    )
 
 
 def _direction(reason: str) -> Cause | None:
@@ -97,12 +106,17 @@ def shortage_in(outcome: Outcome, reason: str, listed: Cause | None = None) -> C
             "[cg]pu|idle|start|quota", reason.lower()
         )
         return listed or (_likeliest(over, shares, None) if is_vague else None)
-    # The schedd judges by the very figures that we have. A worker has fresher ones.
-    is_by_schedd = outcome.hold_code in (None, OWN_HOLD, SYSTEM_HOLD)
     possible = [resource for resource in named if shares.get(resource, 1) >= NEAR]
-    if not possible and is_by_schedd and over:
+    if not possible and is_by_schedd(outcome) and over:
         possible = over
     return _likeliest(possible or named, shares, listed)
+
+
+def is_by_schedd(outcome: Outcome) -> bool:
+    """The schedd stops a job by the very figures that we have. A worker has fresher ones."""
+    if outcome.exit_code is not None or outcome.signal or outcome.cause:
+        return False
+    return outcome.hold_code in (OWN_HOLD, SYSTEM_HOLD) or not outcome.is_held
 
 
 def _shares(outcome: Outcome) -> dict[Cause, float]:

@@ -5,8 +5,10 @@ import re
 import pytest
 from offline import NOTE, Offline, event, started, submitted
 
+from crabwrap import load_policy, settle
 from crabwrap.analysis.status import status_of
 from crabwrap.store.paths import locate
+from crabwrap.testing import held, out_of_memory, out_of_time, removed
 
 
 def failing(project, nodes=300):
@@ -26,6 +28,28 @@ def test_many_failures_fit_one_screen_grouped_by_their_line(project):
     assert "150 x exit 1: cannot open /data/1.root" in screen
     assert "they block c1, c101, c103 and 147 more" in screen
     assert "in 15 other ways" in screen and len(screen.splitlines()) <= 24
+
+
+CERN = "Job removed by SYSTEM_PERIODIC_REMOVE due to wall time exceeded allowed max."
+OSPOOL = "The job exceeded allowed execute duration of 1+16:00:00"
+
+
+@pytest.mark.parametrize(
+    "outcome, advice",
+    [
+        (out_of_memory("40GB", "2GB"), "--memory 61440MB"),
+        (out_of_time("3d", "3d"), "--runtime 4d12h"),
+        (removed(CERN, ladder="JobFlavour", runtime_s=259200, wall_s=259200), "--runtime 7d"),
+        (held(47, 0, OSPOOL, ladder="JobDurationCategory", runtime_s=144000, wall_s=144000), None),
+        (held(21, 103, runtime_s=200000, wall_s=86400), None),
+    ],
+)
+def test_a_larger_request_is_advised_only_where_it_could_help(project, outcome, advice):
+    dag = Offline(project.path)
+    with dag.inside():
+        assert settle(str(dag.state), outcome, load_policy("default")).action == "fail"
+    screen = project.crabwrap("status", "my.dag").stdout
+    assert re.findall(r"resubmit my.dag A (--.*)", screen) == [advice] * bool(advice)
 
 
 def test_a_doubt_is_shown_only_while_a_node_awaits_it(project):

@@ -61,6 +61,41 @@ def test_what_the_job_had_reached_in_the_queue_is_kept():
     assert History().after(outcome, last([outcome])).requests == {"memory": 400}
 
 
+CERN_DISK = "Job removed by SYSTEM_PERIODIC_REMOVE due to disk usage exceeded allowed max"
+OWN_CAP = "The job attribute PeriodicHold expression 'MemoryUsage > 3000' evaluated to TRUE"
+
+
+@pytest.mark.parametrize(
+    "outcome, field, whose",
+    [
+        (removed(CERN_DISK, disk_mb=1000, disk_used_mb=21000), "disk_mb", "the site's. Split"),
+        (held(3, 0, OWN_CAP, memory_mb=4000, memory_used_mb=3010), "memory_mb", "periodic_hold"),
+        (removed(CERN, wall_s=2 * HOUR), "runtime_s", "the site's. Split the job, or checkpoint"),
+    ],
+)
+def test_a_raise_that_does_not_move_the_stop_is_the_last(outcome, field, whose):
+    again = outcome.replace(**{field: getattr(last([outcome]), field)})
+    second = last([outcome, again])
+    assert second.action == "fail"
+    assert "no raise moves that" in second.reason and whose in second.reason
+    assert last([outcome, again, resubmitted(), again]).grown
+
+
+@pytest.mark.parametrize(
+    "code, first_use, second_use",
+    [
+        (26, 1010, 2050),
+        (26, 700, 1400),  # the policy holds at two thirds
+        (34, 1010, 1010),  # the peak came between two samples
+        (26, 3, 3),  # so these are not the figures that it was judged by
+    ],
+)
+def test_one_that_may_have_moved_it_is_not(code, first_use, second_use):
+    first = held(code, 0, "over memory", memory_mb=1000, memory_used_mb=first_use)
+    second = first.replace(memory_mb=2020, memory_used_mb=second_use)
+    assert last([first, second]).grown == ["memory"]
+
+
 # Time.
 
 
@@ -211,6 +246,16 @@ def test_a_full_disk_gets_more_and_moves():
     assert last([died("cp: error writing '/home/ann/a': No space left on device")]).rule == "other"
 
 
+def test_an_input_that_fills_the_jobs_own_disk_gets_more():
+    said = "Transfer input files failure at execution point slot1@a while receiving files. Details:"
+    said += " writing to file /scratch/in.tar: (errno 28) No space left on device"
+    full = held(13, 28, said, host="a", disk_mb=1000, disk_used_mb=990)
+    assert (last([full]).cause, last([full]).disk_mb, last([full]).delay_s) == ("disk", 2000, 0)
+    assert last([full.replace(disk_used_mb=None, input_mb=1500)]).disk_mb == 2000
+    hosts_own = last([full.replace(disk_used_mb=50)])
+    assert (hosts_own.cause, hosts_own.disk_mb, hosts_own.avoid_hosts) == ("input", 1000, ["a"])
+
+
 def test_a_network_fault_waits_and_keeps_the_nodes_own_retry():
     fault = died("curl: (7) Failed to connect to db port 80: connection refused")
     assert last([fault]).delay_s >= 60
@@ -253,3 +298,23 @@ def test_what_ran_out_is_run_once_more_at_most_unless_it_grew_or_made_a_checkpoi
             if decision.action == "retry" and decision.cause == resource:
                 in_vain += [resource] * (not has_grown and not outcome.checkpointed)
     assert all(in_vain.count(resource) <= 1 for resource in OUT_OF)
+
+
+@given(shortages, st.integers(0, 30), st.integers(0, 30), st.sampled_from(["h", "a", None]))
+def test_that_holds_also_where_siblings_and_hosts_could_excuse_the_failure(
+    outcome, successes, failures, host
+):
+    """Each attempt asks for what the one before was granted."""
+    dag, facts = Dag(), {**outcome.to_json(), **({"host": host} if host else {})}
+    facts = {name: value for name, value in facts.items() if name not in ("node", "learned")}
+    for _ in range(successes):
+        dag.succeeds(memory_mb=outcome.memory_mb)
+    for _ in range(failures):
+        dag.ends(**facts)
+    in_vain = 0
+    while (decision := dag.ends("A", **facts)).action == "retry":
+        granted = {field: getattr(decision, field) for _, field, _ in RESOURCES}
+        has_grown = any((granted[field] or 0) > (facts.get(field) or 0) for field in granted)
+        in_vain += decision.cause in OUT_OF and not (has_grown or outcome.checkpointed)
+        facts.update(granted)
+    assert in_vain <= 1

@@ -2,7 +2,7 @@
 
 import pytest
 from core.dags import Dag
-from core.stories import actions, last
+from core.stories import actions, last, rules
 
 from crabwrap.core.causes import cause_of
 from crabwrap.core.holds import host_in, missing_path
@@ -203,6 +203,30 @@ def test_what_only_a_person_can_mend_parks_at_once_and_blames_no_host(rule, outc
 def test_what_may_pass_is_retried(outcome, runs, waits, blames):
     assert actions([outcome] * runs) == ["retry"] * (runs - 1) + ["fail"]
     assert (last([outcome]).delay_s >= 60, is_blamed(outcome)) == (waits, blames)
+
+
+def test_a_fault_of_the_access_point_avoids_no_host_and_that_of_a_workers_mount_does():
+    stale = "Cannot access initial working directory /data: Stale file handle"
+    for outcome in (held(22, 0, "Failed to initialize user log"), held(48), held(14, 116, stale)):
+        assert not last([outcome.replace(host="a")]).avoid_hosts
+    assert last([held(14, 116, FROM + stale, host="a")]).avoid_hosts == ["a"]
+
+
+@pytest.mark.parametrize(
+    "reason, facts, rule",
+    [
+        ("Held by ON_EXIT_HOLD due to exit signal 11.", {}, "crash"),
+        ("Held by ON_EXIT_HOLD due to exit code 42.", {}, "answer"),
+        ("Held by ON_EXIT_HOLD due to exit signal 11.", {"exit_code": 42}, "answer"),
+        ("Held by ON_EXIT_HOLD due to exit code 0.", {}, "rest"),
+        ("The job attribute OnExitHold expression 'Signal 11' evaluated to TRUE", {}, "rest"),
+    ],
+)
+def test_an_old_logs_on_exit_hold_has_only_its_words_to_tell_the_end(reason, facts, rule):
+    policy = rules(
+        {"name": "crash", "signals": [11]}, {"name": "answer", "exit_codes": [42]}, {"name": "rest"}
+    )
+    assert last([held(3, 0, reason, **facts)], policy).rule == rule
 
 
 def test_the_path_that_a_node_is_parked_for():
