@@ -122,6 +122,32 @@ def test_a_flavour_is_raised_and_a_job_with_none_gets_one(project):
     assert project.runs("bare")[-1].ad["JobFlavour"] == "microcentury"
 
 
+@pytest.mark.parametrize(
+    "attribute, own, raised",
+    [
+        ("JobFlavour", '"espresso"', "testmatch"),
+        ("JobDurationCategory", '"Medium"', "Long"),
+        ("JOB_EXPECTED_MAX_LIFETIME", "600", "108000"),
+    ],
+)
+def test_a_resubmits_runtime_is_asked_for_in_the_sites_own_way(project, attribute, own, raised):
+    project.job("a", '[ "$N" = 2 ]', f"+{attribute} = {own}")
+    all_jobs(project, "a", more="RETRY a 0")
+    project.submit(code=1)
+    project.crabwrap("resubmit", "my.dag", "--runtime", "30h", "--wait")
+    assert [ran.ad[attribute] for ran in project.runs()] == [own.strip('"'), raised]
+    assert "AllowedJobDuration" not in project.runs()[1].ad
+
+
+def test_a_cap_that_no_request_moves_is_met_only_twice(project):
+    cap = "periodic_remove = JobStatus == 2 && (MemoryUsage > 80 || time() - JobStartDate > 900)"
+    project.job("a", "eat 90; sleep 100", f"request_memory = 100\n{cap}")
+    all_jobs(project, "a")
+    project.submit(code=1)
+    assert told(project, "a", "cause") == ["memory"] * 2
+    assert "no raise moves that: the limit is in the job's own" in project.node("a")["reason"]
+
+
 def test_a_job_that_checkpoints_itself_gets_more_in_the_queue(project):
     body = """
         [ -e state ] || { echo begun >state; exit 77; }
