@@ -199,6 +199,8 @@ def died(log, **facts):
         died("terminate called after throwing an instance of 'std::bad_alloc'"),
         died("Error: cannot allocate vector of size 381.5 Mb\nExecution halted"),
         died("Exception in thread main java.lang.OutOfMemoryError: Java heap space\n\tat Fit"),
+        died("ERROR: LoadError: OutOfMemoryError()"),
+        died("fatal error: runtime: out of memory"),
         killed(9, memory_mb=1000, memory_used_mb=800),
         died("Killed", report_code=137, memory_used_mb=990),
     ],
@@ -258,7 +260,8 @@ def test_an_input_that_fills_the_jobs_own_disk_gets_more():
 
 def test_a_network_fault_waits_and_keeps_the_nodes_own_retry():
     fault = died("curl: (7) Failed to connect to db port 80: connection refused")
-    assert last([fault]).delay_s >= 60
+    for each in (fault, died("socket.timeout: timed out"), died("[ERROR] Socket timeout")):
+        assert last([each]).delay_s >= 60
     assert actions([fault] * 4) == ["retry"] * 3 + ["fail"]
     assert actions([fault.replace(own_retries=6)] * 7) == ["retry"] * 6 + ["fail"]
     assert actions([fault.replace(own_retries=0)]) == ["fail"]
