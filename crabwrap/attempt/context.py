@@ -51,8 +51,8 @@ class Context(Record):
             self._spec = read_spec(self.folder, plan) if plan else Spec(submit=self.submit)
         return self._spec
 
-    def describe(self) -> Description | None:
-        """The user's submit description, as it is now."""
+    def describe(self, job: Job | None = None) -> Description | None:
+        """The user's submit description, as it is now. With a `job`, its ids expand too."""
         from crabwrap.condor.dagfile import variables
         from crabwrap.condor.submit import Description, read_source
 
@@ -61,12 +61,13 @@ class Context(Record):
             return None
         text = spec.inline or read_source(os.path.join(self.directory, spec.submit or ""))
         before, after = variables(spec.variables)
-        return Description(text, {"JOB": self.dag_node, **before}, after, self.directory)
+        known = {"JOB": self.dag_node, **(job.id_macros if job else {}), **before}
+        return Description(text, known, after, self.directory)
 
-    def describe_if_readable(self) -> Description | None:
+    def describe_if_readable(self, job: Job | None = None) -> Description | None:
         """For those who can do without. PRE itself fails a node whose submit file is unreadable."""
         try:
-            return self.describe()
+            return self.describe(job)
         except CrabwrapError:
             return None
 

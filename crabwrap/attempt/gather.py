@@ -120,9 +120,8 @@ def _path(context: Context, job: Job, name: str) -> str | None:
         from crabwrap.condor.submit import Description
 
         before, after = variables(context.spec.variables)
-        ids = dict.fromkeys(("Cluster", "ClusterId"), str(job.cluster))
-        ids.update(dict.fromkeys(("Process", "ProcId"), str(job.proc)), JOB=context.dag_node)
-        path = Description("", {**ids, **before}, after).expand(context.policy.report.path)
+        known = {**job.id_macros, "JOB": context.dag_node, **before}
+        path = Description("", known, after).expand(context.policy.report.path)
     if not path or path == os.devnull:
         return None
     return os.path.join(context.directory, job.notes.get("initialdir", ""), path)

@@ -25,7 +25,7 @@ def add_unsaid(context: Context, job: Job, outcome: Outcome) -> None:
     ):
         _add_use_from_history(context, job, outcome)
     if outcome.hold_code == _INPUT_HOLD:
-        _unmask(context, outcome)
+        _unmask(context, job, outcome)
     if outcome.hold_subcode == 2:
         _look_for_path(context, outcome)
 
@@ -60,7 +60,7 @@ def _look_for_path(context: Context, outcome: Outcome) -> None:
         outcome.findings = {"is_there": missing[0]}
 
 
-def _unmask(context: Context, outcome: Outcome) -> None:
+def _unmask(context: Context, job: Job, outcome: Outcome) -> None:
     """When an input fails, the worker sends the files of a failed job, which do not exist yet.
 
     Where we have named any, HTCondor 23 then tells of those in place of the input.
@@ -69,7 +69,7 @@ def _unmask(context: Context, outcome: Outcome) -> None:
     if not re.search(pattern, outcome.hold_reason or ""):
         return
     start = (outcome.hold_reason or "").partition("reading from file ")[0]
-    if found := _first_unreadable(context):
+    if found := _first_unreadable(context, job):
         path, number = found
         said = f"{start}reading from file {path}: (errno {number}) {os.strerror(number)}"
         outcome.hold_subcode, outcome.hold_reason = number, said
@@ -78,12 +78,12 @@ def _unmask(context: Context, outcome: Outcome) -> None:
         outcome.hold_reason = "Transfer input files failure. HTCondor has lost the details."
 
 
-def _first_unreadable(context: Context) -> tuple[str, int] | None:
-    """Its path, and the error's number. URLs, and names that differ from job to job, are passed."""
-    description = context.describe_if_readable()
+def _first_unreadable(context: Context, job: Job) -> tuple[str, int] | None:
+    """Its path, and the error's number. URLs, and names from a queue's items, are passed."""
+    description = context.describe_if_readable(job)
     if not description:
         return None
-    folder = description.value("initialdir", "initial_dir", "iwd") or ""
+    folder = description.initial_folder
     listed = description.value("transfer_input_files", "TransferInputFiles") or ""
     names = [*listed.strip('"').split(","), description.value("input", "stdin") or ""]
     paths = [os.path.join(folder, name.strip()) for name in names if name.strip()]

@@ -39,6 +39,10 @@ class Stop(Record):
 
     @property
     def is_hosts_fault(self) -> bool:
+        from crabwrap.core.holds import end_in
+
+        if end_in(self.reason) == "access point":
+            return False
         is_told = self.kind == EXCEPTION and self.reason.startswith("Error from ")
         return is_told or self.code in _HOST_FAULTS or (self.subcode or 0) <= _PLUGIN_FAULTS
 
@@ -76,6 +80,12 @@ class Job(Record):
     @property
     def is_over(self) -> bool:
         return self.status in ("ended", "removed")
+
+    @property
+    def id_macros(self) -> dict[str, str]:
+        """What a submit file's macros for its ids expanded to."""
+        cluster, proc = str(self.cluster), str(self.proc)
+        return {"Cluster": cluster, "ClusterId": cluster, "Process": proc, "ProcId": proc}
 
     @property
     def wall_s(self) -> float | None:
@@ -131,7 +141,9 @@ class Job(Record):
             self.status, self.time, self.cpu_s = "ended", self.stopped, _cpu_seconds(event.lines)
 
     def _hold(self, event: Event) -> None:
-        stop = self._note_stop(event)
+        before, stop = self.stop, self._note_stop(event)
+        if before and before.reason and stop.reason in ("", "Reason unspecified"):
+            stop.reason = before.reason  # the shadow's exception has it
         self.status, self.stopped = "held", self.stopped or event.time
         self.hold_code, self.hold_subcode = stop.code or 0, stop.subcode
         self.hold_reason = stop.reason

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from crabwrap.condor.additions import HELD_ON_EXIT
 from crabwrap.condor.requests import DISK, MEMORY
-from crabwrap.core.causes import CGROUP_HOLD
+from crabwrap.core.causes import CAUSES, CGROUP_HOLD
 from crabwrap.core.holds import NO_SHORTAGE, POLICY_HOLDS, QUOTES_EXPRESSION, SPEAKER, WATCHED_BY
 from crabwrap.core.outcome import Outcome
 from crabwrap.core.record import Record
@@ -26,8 +26,7 @@ if TYPE_CHECKING:
     from crabwrap.core.pool import Matches
 
 _SUBCODES = {"memory": 102, "disk": 104}
-# With no backslash, which ClassAds' two syntaxes read differently.
-_WORDS = {"memory": "memory|residentset", "disk": "disk|kb of space|scratch space"}
+_WORDS = {request.resource: CAUSES[request.resource].words or "" for request in (MEMORY, DISK)}
 _SLOT_STEP = {"memory": 128, "disk": 1024}  # what a request is usually rounded up to
 _USED_UP = 0.7  # of a request; policies often hold at three quarters
 _MOST_HOLDS = 100  # should a release ever fail to bring a larger slot
@@ -100,8 +99,11 @@ class Regrowth(Record):
             f' || {listed} && !regexp("{any_named}", {words}, "i")'
         )
         is_all = f'!regexp("[|][|]", {reason})'  # that could have set it off
+        # No request moves a limit that the expression gives as a number.
+        follows = f"Request{resource}|{resource}Provisioned|[^a-z]{resource}[^a-z]"
         by_figures = (
-            f'regexp("{WATCHED_BY[resource]}", {reason}, "i") && ({is_all} || {is_used_up})'
+            f'regexp("{WATCHED_BY[resource]}", {reason}, "i") && regexp("{follows}", {reason}, "i")'
+            f" && ({is_all} || {is_used_up})"
         )
         is_by_policy = f"member({code}, {{{', '.join(map(str, POLICY_HOLDS))}}})"
         is_quoted = f'regexp("{QUOTES_EXPRESSION}", {reason})'

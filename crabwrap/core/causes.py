@@ -54,7 +54,9 @@ class Traits(Record):
     from_runner: bool = False  # whether the runner's report may name it
     # The ways to recognise it. A cause with none is only ever named outright, by us or the runner.
     holds: Sequence[str] = ()  # each a hold code, or code:subcode
-    words: str | None = None  # a regex, for the lower-case reason of a hold or removal by policy
+    # A regex, for the lower-case reason of a hold or removal by policy. Memory's and disk's also go
+    # into a ClassAd, whose two syntaxes read a backslash differently, so they have none.
+    words: str | None = None
     # For a job that was neither held nor removed. It is also told if a required report is missing.
     ends: Callable[[Outcome, bool], object] | None = None
 
@@ -68,7 +70,7 @@ CAUSES: dict[Cause, Traits] = {
         quotes=False,
         from_runner=True,
         holds=("21:102", "34:102", "6:666670"),
-        words=r"memory|\brss\b|residentset|\b(oom|ram)\b",
+        words="memory|residentset|(?<![a-z])(rss|oom|ram)(?![a-z])",
     ),
     "disk": Traits(
         says="The job ran out of disk{figures}",

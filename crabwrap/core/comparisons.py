@@ -9,12 +9,14 @@ from __future__ import annotations
 
 import re
 
-import classad2
-
 from crabwrap.core.holds import NEAR, WATCHED_BY
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from classad2 import ClassAd
+
     from crabwrap.core.causes import Cause
     from crabwrap.core.outcome import Outcome
 
@@ -25,13 +27,20 @@ _RUN_BEGAN = ("EnteredCurrentStatus", "JobCurrentStartDate", "JobCurrentStartExe
 _TRANSFER_S = 600  # the schedd's clock starts before the inputs are sent, and ours after
 
 
+def watched_in(expression: str) -> list[Cause]:
+    """The resources whose use it limits. `MemoryUsage < 5` is about too little, and sets none."""
+    limiting = " ".join(sides[0] if sides else clause for clause, sides in _clauses(expression))
+    return [resource for resource, names in WATCHED_BY.items() if re.search(names, limiting, re.I)]
+
+
 def shares_of_limits(outcome: Outcome, expression: str) -> dict[Cause, float]:
     """For each resource that the figures settle: 1 at its limit, `NEAR` close to it, else 0."""
-    comparisons = _comparisons_in(expression)
+    comparisons = [sides for _, sides in _clauses(expression) if sides][:_MOST]
     as_seen, at_most = _ad_of(outcome, 1, 0), _ad_of(outcome, 1 / NEAR, _TRANSFER_S)
     shares: dict[Cause, float] = {}
     for resource, names in WATCHED_BY.items():
-        own = [text for text in comparisons if re.search(names, text, re.I)]
+        # Our figures are rounded, so to equal a limit is to meet it.
+        own = [f"{use} >= {limit}" for use, limit in comparisons if re.search(names, use, re.I)]
         nearly = [_value(text, at_most) for text in own]
         if any(_value(text, as_seen) is True for text in own):
             shares[resource] = 1
@@ -42,16 +51,15 @@ def shares_of_limits(outcome: Outcome, expression: str) -> dict[Cause, float]:
     return shares
 
 
-def _comparisons_in(expression: str) -> list[str]:
-    """Each as `use >= limit`, since our figures are rounded. `use < 5` is a guard, and no limit."""
-    found = []
+def _clauses(expression: str) -> Iterator[tuple[str, tuple[str, str] | None]]:
+    """Each with its larger and its smaller side, if it is a comparison of plain arithmetic."""
     for clause in re.split(_SEPARATORS, re.sub(r"(?i)time ?\(\)", "CurrentTime", expression)):
-        sides = re.fullmatch(f"({_ARITHMETIC})([<>]=?)({_ARITHMETIC})", clause)
-        if sides and not re.search(r"\w ?\(", clause):
-            use, limit = (sides[1], sides[3]) if sides[2][0] == ">" else (sides[3], sides[1])
-            if re.search("|".join(WATCHED_BY.values()), use, re.I):
-                found.append(f"{_balanced(use)} >= {_balanced(limit)}")
-    return found[:_MOST]
+        parts = re.fullmatch(f"({_ARITHMETIC})([<>])=?({_ARITHMETIC})", clause)
+        if parts and not re.search(r"\w ?\(", clause):
+            left, right = _balanced(parts[1]), _balanced(parts[3])
+            yield clause, (left, right) if parts[2] == ">" else (right, left)
+        elif not re.search(r"(?i)undefined", clause):
+            yield clause, None
 
 
 def _balanced(side: str) -> str:
@@ -60,8 +68,10 @@ def _balanced(side: str) -> str:
     return "(" * -unclosed + side + ")" * unclosed
 
 
-def _ad_of(outcome: Outcome, margin: float, later_s: float) -> classad2.ClassAd:
+def _ad_of(outcome: Outcome, margin: float, later_s: float) -> ClassAd:
     """The attributes that the figures stand for, each in its own unit."""
+    import classad2
+
     memory, disk = outcome.memory_used_mb, outcome.disk_used_mb
     slot_memory = outcome.slot_memory_mb or outcome.memory_mb
     slot_disk = outcome.slot_disk_mb or outcome.disk_mb
@@ -85,8 +95,10 @@ def _ad_of(outcome: Outcome, margin: float, later_s: float) -> classad2.ClassAd:
     return classad2.ClassAd(ad)
 
 
-def _value(comparison: str, ad: classad2.ClassAd) -> bool | None:
+def _value(comparison: str, ad: ClassAd) -> bool | None:
     """None if it uses an attribute that we do not know."""
+    import classad2
+
     try:
         value = classad2.ExprTree(re.sub(r"(?i)\b(MY|TARGET)\.", "", comparison)).eval(ad)
     except (classad2.ClassAdException, ValueError):

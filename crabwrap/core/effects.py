@@ -64,11 +64,10 @@ def carry_over(policy: Policy, history: History, outcome: Outcome, decision: Dec
         asked, raised = getattr(outcome, field), history.requests.get(resource, 0)
         setattr(decision, field, raised if raised > (asked or 0) else asked)
     decision.ladder = outcome.ladder or history.changes.ladder
-    if decision.cause == "runtime" and not (decision.ladder or outcome.runtime_s):
-        from crabwrap.core.growth import ladder_in_words
+    if decision.cause == "runtime" and not decision.ladder:
+        from crabwrap.core.growth import ladder_to_climb
 
-        ladder = ladder_in_words(policy, outcome)
-        decision.ladder = ladder.attribute if ladder else None
+        decision.ladder = ladder_to_climb(policy, outcome)
 
 
 def apply_effects(retry: Retry, decision: Decision) -> list[str]:

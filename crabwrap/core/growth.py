@@ -9,7 +9,14 @@ from __future__ import annotations
 import re
 
 from crabwrap.core.causes import CGROUP_HOLD, RESOURCES
-from crabwrap.core.holds import NEAR, OWN_HOLD, STARTD_HOLD, is_by_schedd, memory_in
+from crabwrap.core.holds import (
+    NEAR,
+    OWN_HOLD,
+    QUOTES_EXPRESSION,
+    STARTD_HOLD,
+    is_by_schedd,
+    memory_in,
+)
 from crabwrap.core.record import Record
 from crabwrap.core.units import megabytes, round_up, show_amount, show_time
 
@@ -27,6 +34,7 @@ _WHOLE_JOB_HOLD = 46  # its limit counts transfers too, so the run itself may be
 _FAR = 0.75  # of a request: a job that is stopped below this has met some other limit
 _CHEAP_S = 600  # a run that costs next to nothing to repeat
 _DEAR_S = 12 * 3600  # one that is not worth repeating on the chance of a faster host
+_VAST = 8  # times the job's use: such a slot was another job's, or a static one
 _BY_HAND = 1.5  # the factor that a person is advised
 _NO_LIMIT = 2**31
 _UNKNOWN = "though the collector cannot say whether any machine has that"
@@ -57,8 +65,10 @@ def growth_of(
         return _up_to_limit(policy, resource, asked, 0, factor * had)
     # A job that was not held for it only looks short, and may have met a host that was.
     is_sure = outcome.exit_code is None and outcome.signal is None or bool(outcome.cause)
-    wanted, short = factor * had, max(_slot(outcome, resource), _refused(outcome, resource))
-    wanted = step if step > max(had, short) else wanted if wanted > short else factor * short
+    short = max(_slot(outcome, resource), _refused(outcome, resource))
+    wanted = factor * (had if factor * had > short else short)
+    if step > max(had, short):
+        wanted = step
     if not wanted:
         return Growth(words=f"Nothing shows how much {resource} it had, so none can be added.")
     growth = _up_to_limit(policy, resource, asked, max(used or 0, short), wanted)
@@ -77,7 +87,10 @@ def fixed_limit(history: History, outcome: Outcome, resource: Cause) -> Growth |
     (asked_before, used_before), (asked, used) = (
         [getattr(each, field) or 0 for field in _FIELDS[resource]] for each in (before, outcome)
     )
-    was_real = used_before >= (_CHEAP_S if resource == "runtime" else max(asked_before / 2, 1))
+    # Figures far below the request may be stale, unless an expression has just gone by them.
+    is_quoted = re.search(QUOTES_EXPRESSION, outcome.hold_reason or outcome.remove_reason or "")
+    least = _CHEAP_S if resource == "runtime" else 1 if is_quoted else max(asked_before / 2, 1)
+    was_real = used_before >= least
     is_as_before = _FAR * used_before <= used <= used_before / _FAR
     if not (was_real and is_as_before and used < _FAR * asked and asked > asked_before):
         return None
@@ -124,9 +137,12 @@ def _slot(outcome: Outcome, resource: Cause) -> float:
     if resource == "disk":  # a static slot has the whole disk, whatever is asked for
         return slot if used >= NEAR * slot or outcome.hold_code == CGROUP_HOLD else 0
     is_by_request = NEAR * asked <= used < NEAR * slot
-    if is_by_request and outcome.hold_code not in (STARTD_HOLD, CGROUP_HOLD):
-        slot = 0
-    return max(slot, memory_in(outcome.hold_reason or "")[0])
+    is_vast = slot > max(_VAST * max(asked, used), 1024)
+    if outcome.hold_code == STARTD_HOLD:  # which mostly goes by the slot, and may have seen more
+        is_irrelevant = is_by_request and is_vast
+    else:
+        is_irrelevant = outcome.hold_code != CGROUP_HOLD and (is_by_request or is_vast)
+    return max(0 if is_irrelevant else slot, memory_in(outcome.hold_reason or "")[0])
 
 
 def _refused(outcome: Outcome, resource: Cause) -> float:
@@ -145,6 +161,15 @@ def ladder_in_words(policy: Policy, outcome: Outcome) -> Ladder | None:
     return next((it for it in policy.all_ladders if it.reason and re.search(it.reason, said)), None)
 
 
+def ladder_to_climb(policy: Policy, outcome: Outcome) -> str | None:
+    """For a job that is on none: that of the site which stopped it, and read no request of its."""
+    ladder = ladder_in_words(policy, outcome)
+    is_unread = (
+        not outcome.runtime_s or _CHEAP_S <= (outcome.wall_s or 0) < _FAR * outcome.runtime_s
+    )
+    return ladder.attribute if ladder and is_unread else None
+
+
 def _more_time(policy: Policy, outcome: Outcome, decision: Decision, factor: float) -> Growth:
     asked, ran = decision.runtime_s or 0, outcome.wall_s or 0
     ladder, is_short = policy.ladder_named(decision.ladder), decision.cause == "runtime"
@@ -157,6 +182,9 @@ def _more_time(policy: Policy, outcome: Outcome, decision: Decision, factor: flo
         return Growth(words=words, is_final=is_dear)
     if ladder and ladder.steps:
         reached = [length for _, length in ladder.rising if NEAR * length <= ran]
+        if asked >= ladder.rising[-1][1] > ran / NEAR and not outcome.ladder:
+            words = f"{ladder.site} goes by {ladder.attribute}, so set that in the submit file."
+            return Growth(words=words, is_final=True)
         return _step_up(policy, ladder, max([asked or ladder.rising[0][1], *reached]), factor)
     return _up_to_limit(policy, "runtime", asked, ran * is_short, factor * max(asked, ran))
 

@@ -31,14 +31,22 @@ SPEAKER = "^Error from [^ ]*"  # which can be a host named highmemory
 
 _BY_HOLD = {hold: cause for cause, traits in CAUSES.items() for hold in traits.holds}
 _TRANSFERS = (12, 13)
-# A person's, a credential, a policy that cannot be evaluated, files and hooks of the access point,
+# A person's, a credential, a policy that cannot be evaluated, the access point's log and hooks,
 # its caps on transfers, and the user's account.
-_NOT_THE_HOSTS = (1, 4, 5, 7, 8, 14, 22, 23, 27, 32, 33, 48, 49)
-_AT_THE_ACCESS_POINT = r"failure at (the )?access point|SHADOW at \S+ failed to (send|write)"
+_NOT_THE_HOSTS = (1, 4, 5, 22, 23, 27, 32, 33, 48, 49)
+_SHARED_FILE_HOLDS = (7, 8, 14)  # standard output, standard input and the working directory
+# Whose files a hold's reason tells of. The first that fits counts.
+_ENDS = {
+    "access point": r"failure at (the )?access point|SHADOW at \S+ failed to (send|write)",
+    "server": "using protocol|URL file|FILETRANSFER:",
+    "worker": r"failure at (the )?execution point|STARTER at \S+ failed to|_condor_std",
+}
 # These name a resource, and are no shortage of what the job asked for.
 NO_SHORTAGE = (
-    "(gpu|cuda|device) memory|request(ed|s) too much [a-z]+|request[a-z_]+ exceeds|[a-z]+ quota"
+    "(gpus?|cuda|device).?memory|request(ed|s) too much [a-z]+|request[a-z_]+ exceeds|[a-z]+ quota"
+    "|(proxy|token|glidein|pilot) lifetime|for the duration|low on [a-z]+"
 )
+_TOO_LITTLE_USE = r"\b(below|less than|used only|only used|too little|underu|lower your|wast)"
 
 
 def cause_of_hold(outcome: Outcome) -> Cause:
@@ -47,7 +55,10 @@ def cause_of_hold(outcome: Outcome) -> Cause:
     if code in _TRANSFERS:
         listed = _direction(reason) or listed
     # It crashed before it wrote a listed output, or its own on_exit_hold caught its end.
-    has_ended = (code in _TRANSFERS and listed == "output") or code in (OWN_HOLD, SYSTEM_HOLD)
+    is_unwritten = (
+        listed == "output" and code in _TRANSFERS and failed_at(outcome) != "access point"
+    )
+    has_ended = is_unwritten or code in (OWN_HOLD, SYSTEM_HOLD)
     if has_ended and (outcome.signal or outcome.code):
         return "signal" if outcome.signal else "exit"
     if code is not None and code not in POLICY_HOLDS:
@@ -86,19 +97,25 @@ def _direction(reason: str) -> Cause | None:
 
 def shortage_in(outcome: Outcome, reason: str, listed: Cause | None = None) -> Cause | None:
     """What a policy says that the job ran out of. `listed` is what its subcode stands for."""
-    reason, shares = re.sub(SPEAKER, "", reason), _shares(outcome)
-    if re.search(QUOTES_EXPRESSION, reason):
-        watched = [r for r, names in WATCHED_BY.items() if re.search(names, reason, re.I)]
-        if outcome.wall_s is None and re.search(r"JobStatus *=[?]?= *[15]", reason):
-            watched = [r for r in watched if r != "runtime"]  # it is about waiting
-        if "||" not in reason and len(watched) == 1:
-            return watched[0]  # nothing else can have set it off
-        if watched:
-            from crabwrap.core.comparisons import shares_of_limits
+    reason = re.sub(SPEAKER, "", reason)
+    read = _shortage_in_expression if re.search(QUOTES_EXPRESSION, reason) else _shortage_in_words
+    return read(outcome, reason, listed)
 
-            shares.update(shares_of_limits(outcome, reason))
-        return _likeliest([r for r in watched if shares.get(r, 1) >= NEAR], shares, listed)
-    text = re.sub(NO_SHORTAGE, "", reason.lower())
+
+def _shortage_in_expression(outcome: Outcome, reason: str, listed: Cause | None) -> Cause | None:
+    from crabwrap.core.comparisons import shares_of_limits, watched_in
+
+    watched, states = watched_in(reason), set(re.findall(r"JobStatus *=[?]?= *(\d)", reason))
+    if states & {"1", "5"} and (outcome.wall_s is None or "2" not in states):
+        watched = [r for r in watched if r != "runtime"]  # it is about waiting
+    if "||" not in reason and len(watched) == 1:
+        return watched[0]  # nothing else can have set it off
+    shares = {**_shares(outcome), **(shares_of_limits(outcome, reason) if watched else {})}
+    return _likeliest([r for r in watched if shares.get(r, 1) >= NEAR], shares, listed)
+
+
+def _shortage_in_words(outcome: Outcome, reason: str, listed: Cause | None) -> Cause | None:
+    text, shares = re.sub(NO_SHORTAGE, "", reason.lower()), _shares(outcome)
     named = [c for c, traits in CAUSES.items() if traits.words and re.search(traits.words, text)]
     over = [resource for resource, share in shares.items() if share >= 1]
     if not named:
@@ -106,10 +123,14 @@ def shortage_in(outcome: Outcome, reason: str, listed: Cause | None = None) -> C
             "[cg]pu|idle|start|quota", reason.lower()
         )
         return listed or (_likeliest(over, shares, None) if is_vague else None)
-    possible = [resource for resource in named if shares.get(resource, 1) >= NEAR]
-    if not possible and is_by_schedd(outcome) and over:
-        possible = over
-    return _likeliest(possible or named, shares, listed)
+    if possible := [resource for resource in named if shares.get(resource, 1) >= NEAR]:
+        return _likeliest(possible, shares, listed)
+    # The figures show none of what it names to be used up.
+    if re.search(_TOO_LITTLE_USE, text):
+        return None
+    if is_by_schedd(outcome) and (over or " or " in text):
+        return _likeliest(over, shares, listed)
+    return _likeliest(named, shares, listed)
 
 
 def is_by_schedd(outcome: Outcome) -> bool:
@@ -140,16 +161,25 @@ def _likeliest(
     return resources[0] if len(resources) == 1 else None
 
 
+def failed_at(outcome: Outcome) -> str | None:
+    """For a hold over a file: at the `access point`, the `worker`, or a URL's `server`."""
+    end = end_in(outcome.hold_reason or "")
+    return end or ("access point" if outcome.hold_code in _SHARED_FILE_HOLDS else None)
+
+
+def end_in(reason: str) -> str | None:
+    return next((end for end, words in _ENDS.items() if re.search(words, reason)), None)
+
+
 def spares_host(outcome: Outcome) -> bool:
     """Whether the hold is for a fault of the user's or of the access point's."""
-    code, reason = outcome.hold_code, outcome.hold_reason or ""
+    code, subcode, end = outcome.hold_code, outcome.hold_subcode, failed_at(outcome)
     if code in _TRANSFERS:
-        is_missing = outcome.hold_subcode == 2 and "execution point" not in reason
-        is_unwritten = outcome.hold_subcode == 2 and outcome.code == 0
-        return is_missing or is_unwritten or bool(re.search(_AT_THE_ACCESS_POINT, reason))
-    if "_condor_std" in reason:  # in its scratch folder
-        return False
-    return code in _NOT_THE_HOSTS or (code, outcome.hold_subcode) == (STARTD_HOLD, 101)
+        is_missing_or_unwritten = subcode == 2 and (end is None or outcome.code == 0)
+        return end == "access point" or is_missing_or_unwritten
+    if end:
+        return end == "access point"
+    return code in _NOT_THE_HOSTS or (code, subcode) == (STARTD_HOLD, 101)
 
 
 def host_in(reason: str) -> str | None:
@@ -171,7 +201,7 @@ def memory_in(reason: str) -> tuple[int, int]:
 def missing_path(outcome: Outcome) -> tuple[str, bool] | None:
     """What the access point lacks, and whether that is a folder to write in, or a file to read."""
     code, reason = outcome.hold_code, outcome.hold_reason or ""
-    if outcome.hold_subcode != 2 or "failure at execution point" in reason.replace(" the ", " "):
+    if outcome.hold_subcode != 2 or failed_at(outcome) in ("worker", "server"):
         return None
     if code in _TRANSFERS and cause_of_hold(outcome) == "input":
         found = re.search(r"reading from (?:file )?(.{1,1000}?): \(errno 2\)", reason)

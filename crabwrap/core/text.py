@@ -2,9 +2,15 @@
 
 from __future__ import annotations
 
+import re
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
+
+# How a line begins that only mentions an error: a warning, or the source that a traceback quotes.
+_SURVIVED = r"[Ww]arning:|(?<![\w/.-])(WARN|WARNING|INFO|DEBUG)(?![\w/.-])|^\s*except\b"
+_LEVEL_WITHIN = 80  # characters, which leaves room for a time and a logger's name
 
 
 def printable(text: str, keep: str = "") -> str:
@@ -26,9 +32,15 @@ def is_found(pattern: str, log: str) -> bool:
 
 
 def has_phrase(log: str, phrases: Iterable[str]) -> bool:
-    """In any letter case, and not in the middle of a word: MemoryError is no OutOfMemoryError."""
+    """In any letter case, and not in the middle of a word: MemoryError is no OutOfMemoryError.
+
+    A warning does not count, since the program went on.
+    """
     text = log.lower()
-    for phrase in map(str.lower, phrases):
+    found = [phrase for phrase in map(str.lower, phrases) if phrase in text]
+    lines = (line for line in log.split("\n") if not re.search(_SURVIVED, line[:_LEVEL_WITHIN]))
+    text = "\n".join(lines).lower() if found else ""
+    for phrase in found:
         at = text.find(phrase)
         while at > 0 and text[at - 1].isalpha() and phrase[0].isalpha():
             at = text.find(phrase, at + 1)

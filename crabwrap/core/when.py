@@ -7,10 +7,11 @@ from functools import lru_cache
 
 import classad2
 
+from crabwrap.core.holds import failed_at
 from crabwrap.core.outcome import Outcome
 from crabwrap.core.text import did_you_mean
 
-_NAMES = (*Outcome.FIELDS, "code")
+_NAMES = (*Outcome.FIELDS, "code", "failed_at")
 _verdicts: dict[str, bool] = {}  # a replay meets the same few values again and again
 
 
@@ -34,10 +35,7 @@ def _fields_in(expression: str) -> list[str]:
 
 def holds(expression: str, outcome: Outcome, cause: str) -> bool:
     """Only a true value holds: an absent field is UNDEFINED."""
-    values = {
-        name: cause if name == "cause" else getattr(outcome, name)
-        for name in _fields_in(expression)
-    }
+    values = {name: _value_of(name, outcome, cause) for name in _fields_in(expression)}
     key = f"{expression}{values}"
     verdict = _verdicts.get(key)
     if verdict is None:
@@ -47,6 +45,12 @@ def holds(expression: str, outcome: Outcome, cause: str) -> bool:
         if len(_verdicts) < 10_000 and len(key) < 1000:
             _verdicts[key] = verdict
     return verdict
+
+
+def _value_of(name: str, outcome: Outcome, cause: str) -> object:
+    if name == "failed_at":
+        return failed_at(outcome)
+    return cause if name == "cause" else getattr(outcome, name)
 
 
 def _for_classad(value: object) -> object:

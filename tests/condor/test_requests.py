@@ -67,6 +67,11 @@ def test_time_is_asked_for_in_the_sites_own_way_alone(job_after, own, line, attr
     assert asked == {f"MY.{attribute}": value}
 
 
+def test_a_cap_of_the_jobs_own_grows_with_the_step_that_the_site_reads(job_after):
+    job = job_after("allowed_job_duration = 3600", removed(CERN, runtime_s=3600, wall_s=1230))
+    assert (job.expand("allowed_job_duration"), job["MY.JobFlavour"]) == ("7200", '"longlunch"')
+
+
 def test_a_persons_runtime_counts_for_a_job_that_has_none(job_after):
     assert job_after("", resubmitted(runtime="1h"))["allowed_job_duration"] == "3600"
 

@@ -102,7 +102,25 @@ def test_a_run_that_htcondor_requeued_is_its_own_hosts(log, codes, failed):
     assert [(run["host"], run["failed"]) for run in found.reruns] == [("wn-a", failed)]
 
 
-def test_so_is_one_that_never_started(log):
+def exception(cluster, reason):
+    return event(7, cluster, "Shadow exception!", f"\tError from slot1@wn-a: {reason}", *RAN[2:])
+
+
+@pytest.mark.parametrize(
+    "reason, failed",
+    [("the starter is broken", True), ("SHADOW at ap failed to write to file /a: quota", False)],
+)
+def test_an_exception_is_the_hosts_unless_it_names_the_access_point(log, reason, failed):
+    texts = submitted(7, "A"), started(7), exception(7, reason), started(7, "wn-b"), exited(7, 0)
+    assert [run["failed"] for run in outcome(log(*texts)).reruns] == [failed]
+
+
+def test_a_hold_with_no_reason_has_that_of_the_exception_before_it(log):
+    texts = submitted(7, "A"), exception(7, "no such URL"), held(7, "Reason unspecified", 0, 0)
+    assert outcome(log(*texts)).hold_reason.endswith("no such URL")
+
+
+def test_a_run_that_never_started_is_its_hosts_too(log):
     reason = "\tReason: Error from slot1@wn-c: the plugin is broken"
     broken = evicted(7, " Code 13 Subcode -1002", reason)
     found = outcome(log(submitted(7, "A"), broken, broken, started(7), exited(7, 0)))

@@ -34,6 +34,8 @@ CERN = "Job removed by SYSTEM_PERIODIC_REMOVE due to wall time exceeded allowed 
         (held(3, 0, "over memory", memory_mb=30, memory_used_mb=120, slot_memory_mb=128), 240),
         # Its own request was the limit, and the slot was another job's large one.
         (held(3, 0, "over memory", memory_mb=30, memory_used_mb=40, slot_memory_mb=8000), 80),
+        (held(21, 102, memory_mb=2000, memory_used_mb=2100, slot_memory_mb=64000), 4200),
+        (held(21, 102, memory_mb=1000, memory_used_mb=5, slot_memory_mb=9000), 18000),
         (held(34, 0, "Job has gone over memory limit of 1024 megabytes."), 2048),
         (held(34, 0, "Over memory limit of 1024 MB. Peak usage: 9000 megabytes."), 18000),
     ],
@@ -70,6 +72,7 @@ OWN_CAP = "The job attribute PeriodicHold expression 'MemoryUsage > 3000' evalua
     [
         (removed(CERN_DISK, disk_mb=1000, disk_used_mb=21000), "disk_mb", "the site's. Split"),
         (held(3, 0, OWN_CAP, memory_mb=4000, memory_used_mb=3010), "memory_mb", "periodic_hold"),
+        (held(3, 0, OWN_CAP, memory_mb=9000, memory_used_mb=3010), "memory_mb", "periodic_hold"),
         (removed(CERN, wall_s=2 * HOUR), "runtime_s", "the site's. Split the job, or checkpoint"),
     ],
 )
@@ -126,6 +129,15 @@ def test_a_ladder_ends_at_the_limit_or_at_its_top():
 def test_a_runtime_in_figures_is_doubled_also_where_the_site_has_steps():
     decision = last([removed(CERN, runtime_s=HOUR, wall_s=HOUR)])
     assert (decision.runtime_s, decision.ladder) == (2 * HOUR, None)
+
+
+def test_a_runtime_that_the_site_does_not_read_gives_way_to_its_ladder():
+    decision = last([removed(CERN, runtime_s=HOUR, wall_s=1230)])
+    assert (decision.runtime_s, decision.ladder) == (2 * HOUR, "JobFlavour")
+    medium = held(47, 0, "The job exceeded allowed execute duration of 20:00:00", wall_s=20 * HOUR)
+    assert "as JobDurationCategory Long" in last([medium.replace(runtime_s=30 * HOUR)]).reason
+    past_the_top = last([medium.replace(runtime_s=72 * HOUR)])
+    assert past_the_top.action == "fail" and "goes by JobDurationCategory" in past_the_top.reason
 
 
 def test_fermilabs_lifetime_is_in_seconds():
@@ -201,6 +213,8 @@ def died(log, **facts):
         died("Exception in thread main java.lang.OutOfMemoryError: Java heap space\n\tat Fit"),
         died("ERROR: LoadError: OutOfMemoryError()"),
         died("fatal error: runtime: out of memory"),
+        died("/home/ann/INFO/run.sh: line 4: 77 Killed  ./fit", memory_used_mb=900),
+        died("WARNING: little is left\nMemoryError"),
         killed(9, memory_mb=1000, memory_used_mb=800),
         died("Killed", report_code=137, memory_used_mb=990),
     ],
@@ -220,6 +234,10 @@ def test_an_allocation_failure_gets_more_memory(outcome):
         died("java.lang.OutOfMemoryError: Java heap space", wall_s=900, memory_used_mb=200),
         died("MemoryError: Unable to allocate 7.28 TiB for an array"),
         died("MemoryError: Unable to allocate 71.1 PiB for an array"),
+        died("10:00:01 fit WARNING MemoryError, so it goes on in chunks\nKeyError: 'a'"),
+        died("    except MemoryError\nSyntaxError: expected ':'"),
+        died("Unable to allocate huge pages\nKeyError: 'a'"),
+        died("run.sh: line 4: 77 Killed  ./fit", memory_used_mb=100),
         killed(9, memory_mb=1000, memory_used_mb=799),
         killed(11, memory_mb=1000, memory_used_mb=999),
     ],
@@ -242,10 +260,21 @@ def test_it_stops_at_the_largest_machine_and_is_no_outage():
     assert again == ["retry", "fail"]
 
 
+def test_a_mere_guess_at_a_shortage_does_not_cut_the_nodes_own_retry():
+    at_limit = {"memory_mb": 32 * 1024, "memory_used_mb": 50, "own_retries": 4}
+    guess = died("caught MemoryError\nsqlite3.OperationalError: database is locked", **at_limit)
+    assert actions([guess] * 5) == ["retry"] * 4 + ["fail"]
+    assert (last([guess]).cause, last([guess]).grown) == ("exit", ())
+    for sure in (guess.replace(log="MemoryError"), guess.replace(memory_used_mb=30000)):
+        assert actions([sure] * 2) == ["retry", "fail"]
+
+
 def test_a_full_disk_gets_more_and_moves():
     decision = last([died("OSError: [Errno 28] No space left on device")])
     assert (decision.cause, decision.disk_mb, decision.avoid_hosts) == ("disk", 1000, ["a"])
     assert last([died("cp: error writing '/home/ann/a': No space left on device")]).rule == "other"
+    for log in ("/home/condor/dir_1/a: No space left on device", "a: Disk quota exceeded"):
+        assert last([died(log, disk_used_mb=490)]).disk_mb == 1000
 
 
 def test_an_input_that_fills_the_jobs_own_disk_gets_more():

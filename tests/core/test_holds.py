@@ -21,6 +21,7 @@ IN_AT_EP = (
 OUT_AT_AP = "Transfer output files failure at access point ap while receiving files. Details: "
 OUT_AT_EP = f"Transfer output files failure at execution point {SLOT} while sending. Details: "
 BY_URL = "Transfer input files failure at the execution point using protocol https. Details: "
+TO_URL = f"Transfer output files failure at execution point {SLOT} using protocol osdf. Details: "
 OLD_SENT = f"{FROM}STARTER at 10.0.0.1 failed to send file(s) to <10.0.0.2:9618>"
 OLD_READ = f"{FROM}SHADOW at 10.0.0.2 failed to send file(s) to <10.0.0.1:9618>"
 ENOENT = "(errno 2) No such file or directory"
@@ -64,6 +65,17 @@ WATCHES_ALL = "MemoryUsage > RequestMemory || DiskUsage > 9216000 || time() - Jo
         (held(3, 0, "Too quick: check memory", exit_code=0), "held"),
         (expression("RequestMemory > 500", memory_used_mb=2000), "removed"),
         (expression("JobStatus == 1 && time() - QDate > 600"), "removed"),
+        (expression("JobStatus == 5 && time() - QDate > 600", wall_s=700), "removed"),
+        # Too little use is no shortage, nor is everything that mentions time.
+        (expression("MemoryUsage isnt undefined && MemoryUsage < RequestMemory / 4"), "removed"),
+        (expression("RemoteUserCpu / (time() - JobStartDate) < 0.1", wall_s=900), "removed"),
+        (expression("x509UserProxyExpiration - time() < 600", wall_s=900), "removed"),
+        (held(26, 0, "It asked for 1 GB of memory and used only 20 MB", **WELL_UNDER), "held"),
+        (held(26, 0, "Memory is less than it needs", memory_mb=1, memory_used_mb=2), "memory"),
+        (held(26, 0, "Too many starts, or too much disk", **WELL_UNDER), "held"),
+        (held(21, 0, f"{FROM}Draining: the machine is low on memory"), "held"),
+        (held(21, 0, f"{FROM}The pilot lifetime is over"), "held"),
+        (held(21, 0, f"{FROM}GPUsMemoryUsage is too high"), "held"),
         # A worker has fresher figures than we have. The schedd has the same.
         (held(34, 102, "over memory limit", **{**WELL_UNDER, "disk_used_mb": 1500}), "memory"),
         (held(26, 0, "over memory limit", **{**WELL_UNDER, "disk_used_mb": 1500}), "disk"),
@@ -137,11 +149,28 @@ FOR_A_PERSON = {
     "quota": [
         held(12, 122, f"{OUT_AT_AP}writing to file /home/ann/a: (errno 122) Disk quota exceeded"),
         held(12, 28, f"{OUT_AT_AP}writing to file /home/a: (errno 28) No space left on device"),
+        held(12, 256, f"{TO_URL}Unable to write /data/ann/a; disk quota exceeded", exit_code=0),
+        held(12, 122, f"{OUT_AT_AP}writing to file /home/a: Disk quota exceeded", exit_code=1),
     ],
+    "wrong-path": [held(12, 20, f"{OUT_AT_AP}writing to file /a/b: (errno 20) Not a directory")],
     "permission": [held(13, 13, f"{IN_AT_AP}reading from file /a: (errno 13) Permission denied")],
-    "url": [held(13, 256, f"{BY_URL}The server said: {code} No") for code in (401, 403, "404.")],
-    "credential": [held(4, 0, "No token"), held(13, 256, f"{BY_URL}your token has expired")],
-    "image": [held(35, 0, f"{FROM}Cannot pull image ann/fit:v9: not found")],
+    "url": [
+        *(held(13, 256, f"{BY_URL}The server said: {code} No") for code in (401, 403, "404.")),
+        held(13, 256, f"{BY_URL}Specification.FileNotFound Error: Error code 5011"),
+        held(13, 256, f"{BY_URL}Server responded with an error: [3011] No such file"),
+        held(12, 256, f"{TO_URL}remote object already exists, upload aborted", exit_code=0),
+        held(0, 0, f"{FROM}FILETRANSFER:1:non-zero exit (1) from a_plugin. Error: 404: No path"),
+    ],
+    "credential": [
+        held(4, 0, "No token"),
+        held(13, 256, f"{BY_URL}your token has expired"),
+        held(26, 0, "Held for an expired user proxy"),
+    ],
+    "image": [
+        held(35, 0, f"{FROM}Cannot pull image ann/fit:v9: not found"),
+        held(35, 0, f"{FROM}Cannot pull image ann/fit: pull access denied for ann/fit"),
+        held(19, 0, f"{FROM}Unable to build image docker://ann/fit:v9: manifest unknown"),
+    ],
     "transfer-cap": [held(32, 0, "too large"), held(33, 0, "too large")],
     "submit-file": [held(5), held(21, 101, f"{FROM}CPU usage exceeded request_cpus"), held(49)],
 }
@@ -179,6 +208,12 @@ def test_what_only_a_person_can_mend_parks_at_once_and_blames_no_host(rule, outc
             True,
         ),
         (held(35, 0, f"{FROM}toomanyrequests: slow down"), 5, True, True),
+        (held(35, 0, f"{FROM}Cannot pull image a: Head /v2/a/manifests/1: timeout"), 5, True, True),
+        (held(35, 0, f"{FROM}Cannot pull image a: permission denied at a.sock"), 5, True, True),
+        (held(19, 0, f"{FROM}The image /cvmfs/a/b does not exist"), 3, False, True),
+        (held(13, 256, f"{BY_URL}Attempt #2: timeout; Attempt #1: status 404"), 5, True, True),
+        (held(13, 256, f"{BY_URL}writing a.dat: Disk quota exceeded"), 5, True, True),
+        (held(13, 122, f"{FROM}STARTER at a failed to write: quota exceeded"), 5, True, True),
         (held(35, 0, f"{FROM}Cannot connect to the Docker daemon"), 5, True, True),
         (held(13, 122, f"{IN_AT_EP}writing to /s/a: Disk quota exceeded"), 5, True, True),
         (held(13, 256, f"{BY_URL}error: 404 bytes, then it stalled (403 ms)"), 5, True, True),
@@ -227,6 +262,11 @@ def test_an_old_logs_on_exit_hold_has_only_its_words_to_tell_the_end(reason, fac
         {"name": "crash", "signals": [11]}, {"name": "answer", "exit_codes": [42]}, {"name": "rest"}
     )
     assert last([held(3, 0, reason, **facts)], policy).rule == rule
+
+
+def test_an_unwritten_output_gets_the_nodes_own_retry():
+    said = f"{OUT_AT_EP}reading from file /s/o: {ENOENT}"
+    assert actions([held(12, 2, said, exit_code=0, own_retries=3)] * 4) == ["retry"] * 3 + ["fail"]
 
 
 def test_the_path_that_a_node_is_parked_for():

@@ -158,22 +158,25 @@ def test_a_job_that_checkpoints_itself_gets_more_in_the_queue(project):
     project.job("memory", body + 'cp state "$RECORD/../kept"', keeps)
     full = f'periodic_hold = {RUNNING} && DiskProvisioned < 20000\nperiodic_hold_reason = "No disk"'
     project.job("disk", body, f"{keeps}request_memory = 250\n{full}")
-    never = f'periodic_hold = {RUNNING}\nperiodic_hold_reason = "Over memory"'
+    never = f'periodic_hold = {RUNNING}\nperiodic_hold_reason = "RSS is too high"'
     project.job("never", "sleep 100", keeps + never)
+    project.job("capped", "eat 90; sleep 100", f"{keeps}periodic_hold = MemoryUsage > 80")
     project.job("bare", body, f"{keeps}request_memory =\nrequest_disk =")
-    all_jobs(project, "memory", "disk", "never", "bare")
+    all_jobs(project, "memory", "disk", "never", "bare", "capped")
     project.start("--set", "limits.memory=500MB")
     project.until(lambda: project.are("succeeded", "memory", "disk", "bare"))
     assert [len(outcomes(project, name)) for name in ("memory", "disk")] == [1, 1]
     assert outcomes(project, "memory")[0]["reruns"][0]["short_of"] == "memory"
     assert outcomes(project, "disk")[0]["memory_mb"] <= 256
 
-    def ad(attribute):
-        mine = f'Iwd == "{project.path}" && DAGNodeName == "never"'
+    def ad(attribute, node="never"):
+        mine = f'Iwd == "{project.path}" && DAGNodeName == "{node}"'
         return project.run("condor_q", "-constraint", mine, "-af", attribute).stdout.strip()
 
     project.until(lambda: ad("JobStatus == 5 && MemoryProvisioned >= 500") == "true")
     assert (ad("PeriodicRelease"), project.node("never")["state"]) == ("false", "held")
+    project.until(lambda: ad("JobStatus", "capped") == "5")
+    assert (ad("PeriodicRelease", "capped"), ad("RequestMemory", "capped")) == ("false", "128")
 
 
 def test_a_failure_that_left_no_log_gets_one_on_its_retry(project):
@@ -204,18 +207,18 @@ def test_a_java_heap_is_raised_only_if_it_follows_the_request(project):
 
 @pytest.mark.parametrize("runner", ["false", "true"])
 def test_a_node_parked_for_a_file_or_a_folder_goes_on_once_that_is_there(project, runner):
-    project.job("reads", "cat in.dat", f"{TRANSFER}transfer_input_files = in.dat")
+    project.job("reads", "cat in0.dat", f"{TRANSFER}transfer_input_files = in$(Process).dat")
     remap = 'transfer_output_files = a.dat\ntransfer_output_remaps = "a.dat = results/a.dat"'
     project.job("writes", "touch a.dat", TRANSFER + remap)
     all_jobs(project, "reads", "writes")
     project.start("--set", f"runner.enabled={runner}")
     project.until(lambda: project.are("parked", "reads"))
-    assert f"The input file {project.path}/in.dat is missing" in project.node("reads")["reason"]
+    assert f"The input file {project.path}/in0.dat is missing" in project.node("reads")["reason"]
     project.until(lambda: project.are("parked", "writes") or project.are("succeeded", "writes"))
-    project.write("in.dat", "here")
+    project.write("in0.dat", "here")
     project.write("results/there", "")
     assert project.finish() == 0
-    assert "in.dat was there" in " ".join(
+    assert "in0.dat was there" in " ".join(
         project.crabwrap("explain", "my.dag", "reads").stdout.split()
     )
     assert set(project.hosts().values()) == {"healthy"}
