@@ -10,9 +10,15 @@ from __future__ import annotations
 from crabwrap.condor.additions import HELD_ON_EXIT
 from crabwrap.condor.requests import DISK, MEMORY
 from crabwrap.core.causes import CAUSES, CGROUP_HOLD
-from crabwrap.core.holds import NO_SHORTAGE, POLICY_HOLDS, QUOTES_EXPRESSION, SPEAKER, WATCHED_BY
 from crabwrap.core.outcome import Outcome
 from crabwrap.core.record import Record
+from crabwrap.core.shortages import (
+    NO_SHORTAGE,
+    POLICY_HOLDS,
+    QUOTES_EXPRESSION,
+    SPEAKER,
+    WATCHED_BY,
+)
 from crabwrap.core.units import round_up
 
 TYPE_CHECKING = False
@@ -86,7 +92,7 @@ class Regrowth(Record):
         yield f"MY.{name} = ({is_number}) ? {name}Own : ({self.default or 0})"
 
     def _is_short(self, is_used_up: str, prefix: str) -> str:
-        """As core/holds.py reads a hold, as far as an expression can."""
+        """As core/shortages.py reads a hold, as far as an expression can."""
         resource = self.request.resource
         code, reason = f"{prefix}HoldReasonCode", f'replace("{SPEAKER}", {prefix}HoldReason, "")'
         any_named = "|".join(_WORDS.values())

@@ -152,7 +152,8 @@ def ran_at_bad_place(outcome: Outcome, host: str | None, site: str | None) -> bo
 
 
 def _cause_of_stop(outcome: Outcome) -> Cause:
-    from crabwrap.core.holds import cause_of_hold, shortage_in
+    from crabwrap.core.holds import cause_of_hold
+    from crabwrap.core.shortages import shortage_in
 
     if outcome.is_held:
         return cause_of_hold(outcome)

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import re
 
-from crabwrap.core.holds import NEAR, WATCHED_BY
+from crabwrap.core.shortages import NEAR, WATCHED_BY
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

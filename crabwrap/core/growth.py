@@ -9,7 +9,8 @@ from __future__ import annotations
 import re
 
 from crabwrap.core.causes import CGROUP_HOLD, RESOURCES
-from crabwrap.core.holds import (
+from crabwrap.core.record import Record
+from crabwrap.core.shortages import (
     NEAR,
     OWN_HOLD,
     QUOTES_EXPRESSION,
@@ -17,7 +18,6 @@ from crabwrap.core.holds import (
     is_by_schedd,
     memory_in,
 )
-from crabwrap.core.record import Record
 from crabwrap.core.units import megabytes, round_up, show_amount, show_time
 
 TYPE_CHECKING = False
