@@ -9,57 +9,85 @@ from __future__ import annotations
 
 import re
 
+from crabwrap.core.record import Record
 from crabwrap.core.shortages import NEAR, WATCHED_BY
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Iterator, Sequence
 
     from classad2 import ClassAd
 
     from crabwrap.core.causes import Cause
     from crabwrap.core.outcome import Outcome
 
-_MOST = 40  # comparisons; a worker can write the text
-_SEPARATORS = r"\|\||&&|[?:,']|WANT_HOLD ="
+_MOST = 40  # alternatives, and clauses in each; a worker can write the text
 _ARITHMETIC = r"[\w .*/+()-]{1,150}"
 _RUN_BEGAN = ("EnteredCurrentStatus", "JobCurrentStartDate", "JobCurrentStartExecutingDate")
 _TRANSFER_S = 600  # the schedd's clock starts before the inputs are sent, and ours after
 
 
+class _Alternative(Record):
+    """Clauses joined by &&: one way in which the expression can become true."""
+
+    limited: Sequence[Cause]
+    comparisons: Sequence[str]  # those of plain arithmetic
+
+
 def watched_in(expression: str) -> list[Cause]:
-    """The resources whose use it limits. `MemoryUsage < 5` is about too little, and sets none."""
-    limiting = " ".join(sides[0] if sides else clause for clause, sides in _clauses(expression))
-    return [resource for resource, names in WATCHED_BY.items() if re.search(names, limiting, re.I)]
+    """The resources whose use it limits."""
+    limited = {resource for each in _alternatives(expression) for resource in each.limited}
+    return [resource for resource in WATCHED_BY if resource in limited]
 
 
 def shares_of_limits(outcome: Outcome, expression: str) -> dict[Cause, float]:
     """For each resource that the figures settle: 1 at its limit, `NEAR` close to it, else 0."""
-    comparisons = [sides for _, sides in _clauses(expression) if sides][:_MOST]
     as_seen, at_most = _ad_of(outcome, 1, 0), _ad_of(outcome, 1 / NEAR, _TRANSFER_S)
-    shares: dict[Cause, float] = {}
-    for resource, names in WATCHED_BY.items():
-        # Our figures are rounded, so to equal a limit is to meet it.
-        own = [f"{use} >= {limit}" for use, limit in comparisons if re.search(names, use, re.I)]
-        nearly = [_value(text, at_most) for text in own]
-        if any(_value(text, as_seen) is True for text in own):
-            shares[resource] = 1
-        elif True in nearly and resource != "runtime":
-            shares[resource] = NEAR
-        elif own and all(value is False for value in nearly):
-            shares[resource] = 0
-    return shares
+    found: dict[Cause, list[float | None]] = {}
+    for each in _alternatives(expression):
+        seen, most = ([_value(text, ad) for text in each.comparisons] for ad in (as_seen, at_most))
+        share: float | None = None
+        if (False, False) in zip(seen, most):
+            share = 0
+        elif seen and all(seen):
+            share = 1
+        elif most and all(most) and each.limited != ["runtime"]:
+            share = NEAR
+        for resource in each.limited:
+            found.setdefault(resource, []).append(share)
+    return {
+        resource: max(share or 0 for share in shares)
+        for resource, shares in found.items()
+        if any(shares) or None not in shares
+    }
 
 
-def _clauses(expression: str) -> Iterator[tuple[str, tuple[str, str] | None]]:
-    """Each with its larger and its smaller side, if it is a comparison of plain arithmetic."""
-    for clause in re.split(_SEPARATORS, re.sub(r"(?i)time ?\(\)", "CurrentTime", expression)):
-        parts = re.fullmatch(f"({_ARITHMETIC})([<>])=?({_ARITHMETIC})", clause)
-        if parts and not re.search(r"\w ?\(", clause):
-            left, right = _balanced(parts[1]), _balanced(parts[3])
-            yield clause, (left, right) if parts[2] == ">" else (right, left)
-        elif not re.search(r"(?i)undefined", clause):
-            yield clause, None
+def _alternatives(expression: str) -> Iterator[_Alternative]:
+    """Brackets are passed over, so `A && (B || C)` gives `A && B`, and `C`."""
+    expression = re.sub(r"(?i)time ?\(\)", "CurrentTime", expression)
+    for text in re.split(r"\|\||[?:,']|WANT_HOLD =", expression)[:_MOST]:
+        bounded, comparisons = "", []
+        for clause in text.split("&&")[:_MOST]:
+            if sides := _sides_of(clause):
+                bounded += (
+                    f" {sides[0]}"  # `MemoryUsage < 5` is about too little, and sets no limit
+                )
+                comparisons.append(" >= ".join(sides))  # since our figures are rounded
+            elif not re.search(r"(?i)undefined", clause):
+                bounded += f" {clause}"
+        limited = [r for r, names in WATCHED_BY.items() if re.search(names, bounded, re.I)]
+        # Beside a limit on memory or disk, one on time only gives the job a while to settle.
+        limited = [resource for resource in limited if resource != "runtime"] or limited
+        yield _Alternative(limited=limited, comparisons=comparisons)
+
+
+def _sides_of(clause: str) -> tuple[str, str] | None:
+    """The larger and the smaller, if it compares plain arithmetic."""
+    parts = re.fullmatch(f"({_ARITHMETIC})([<>])=?({_ARITHMETIC})", clause)
+    if not parts or re.search(r"\w ?\(", clause):
+        return None
+    left, right = _balanced(parts[1]), _balanced(parts[3])
+    return (left, right) if parts[2] == ">" else (right, left)
 
 
 def _balanced(side: str) -> str:

@@ -99,6 +99,7 @@ def test_figures_beat_words_and_words_beat_subcodes(outcome, cause):
     assert cause_of(outcome) == cause
 
 
+SETTLED = "time() - EnteredCurrentStatus > 60"
 CAPS = (
     "(JobStatus == 2) && ((MemoryUsage isnt undefined && MemoryUsage > 4000)"
     " || MY.DiskUsage > 20 * 1024 * 1024 || (time() - EnteredCurrentStatus) > (5 * 3600)"
@@ -118,6 +119,11 @@ CAPS = (
         ("RequestMemory * 2 < ResidentSetSize / 1024 || X", {"memory_used_mb": 2001}, "memory"),
         ("MemoryUsage < 50 && DiskUsage > RequestDisk || X", {"disk_used_mb": 1001}, "disk"),
         ("MemoryUsage > SomeLimit || X", {"memory_used_mb": 1001}, "memory"),
+        ("MemoryUsage > 0 && MemoryUsage > RequestMemory || X", {}, "removed"),
+        (f"{SETTLED} && (MemoryUsage > 900 || DiskUsage > 9)", {}, "disk"),
+        (f"(MemoryUsage > 900 || DiskUsage > 9) && {SETTLED}", {}, "disk"),
+        (f"{SETTLED} && NumJobStarts > 3 || DiskUsage > RequestDisk", {"disk_mb": 9}, "disk"),
+        (f"{SETTLED} && MemoryUsage > RequestMemory", {}, "memory"),
         ("MemoryUsage > SomeLimit || X", {}, "removed"),
         ("MemoryUsage > 1 / 0 || DiskUsage > 1 + * 2 || )DiskUsage( > 1", {}, "removed"),
     ],
