@@ -45,8 +45,8 @@ class Event(Record):
         try:
             *year, month, day, hour, minute, second = map(int, words)
             if not year:
-                now = time.localtime()
-                year = [now.tm_year - (month > now.tm_mon)]
+                latest = time.localtime(time.time() + 86400)  # its zone may be ahead of ours
+                year = [latest.tm_year - ((month, day) > (latest.tm_mon, latest.tm_mday))]
             moment = (year[0], month, day, hour, minute, second, 0, 0, -1)
             if zone:
                 from calendar import timegm

@@ -18,6 +18,7 @@ from crabwrap.core.shortages import (
     QUOTES_EXPRESSION,
     SPEAKER,
     WATCHED_BY,
+    fixed_limit_signs,
 )
 from crabwrap.core.units import round_up
 
@@ -105,10 +106,9 @@ class Regrowth(Record):
             f' || {listed} && !regexp("{any_named}", {words}, "i")'
         )
         is_all = f'!regexp("[|][|]", {reason})'  # that could have set it off
-        # No request moves a limit that the expression gives as a number.
-        follows = f"Request{resource}|{resource}Provisioned|[^a-z]{resource}[^a-z]"
+        is_number, follows = (f'regexp("{x}", {reason}, "i")' for x in fixed_limit_signs(resource))
         by_figures = (
-            f'regexp("{WATCHED_BY[resource]}", {reason}, "i") && regexp("{follows}", {reason}, "i")'
+            f'regexp("{WATCHED_BY[resource]}", {reason}, "i") && (!{is_number} || {follows})'
             f" && ({is_all} || {is_used_up})"
         )
         is_by_policy = f"member({code}, {{{', '.join(map(str, POLICY_HOLDS))}}})"

@@ -10,7 +10,7 @@ from __future__ import annotations
 import re
 
 from crabwrap.core.record import Record
-from crabwrap.core.shortages import NEAR, WATCHED_BY
+from crabwrap.core.shortages import NEAR, WATCHED_BY, WHILE_WAITING
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 _MOST = 40  # alternatives, and clauses in each; a worker can write the text
 _ARITHMETIC = r"[\w .*/+()-]{1,150}"
+_ROUNDING = r"\b(int|real|floor|ceiling|round)\("  # the only functions that we let it call
 _RUN_BEGAN = ("EnteredCurrentStatus", "JobCurrentStartDate", "JobCurrentStartExecutingDate")
 _TRANSFER_S = 600  # the schedd's clock starts before the inputs are sent, and ours after
 
@@ -77,14 +78,15 @@ def _alternatives(expression: str) -> Iterator[_Alternative]:
                 bounded += f" {clause}"
         limited = [r for r, names in WATCHED_BY.items() if re.search(names, bounded, re.I)]
         # Beside a limit on memory or disk, one on time only gives the job a while to settle.
-        limited = [resource for resource in limited if resource != "runtime"] or limited
+        if len(limited) > 1 or re.search(WHILE_WAITING, text):
+            limited = [resource for resource in limited if resource != "runtime"]
         yield _Alternative(limited=limited, comparisons=comparisons)
 
 
 def _sides_of(clause: str) -> tuple[str, str] | None:
     """The larger and the smaller, if it compares plain arithmetic."""
     parts = re.fullmatch(f"({_ARITHMETIC})([<>])=?({_ARITHMETIC})", clause)
-    if not parts or re.search(r"\w ?\(", clause):
+    if not parts or re.search(r"\w ?\(", re.sub(_ROUNDING, "(", clause)):
         return None
     left, right = _balanced(parts[1]), _balanced(parts[3])
     return (left, right) if parts[2] == ">" else (right, left)
@@ -127,8 +129,10 @@ def _value(comparison: str, ad: ClassAd) -> bool | None:
     """None if it uses an attribute that we do not know."""
     import classad2
 
+    # Recipes keep the request in an attribute of their own, such as InitialRequestMemory.
+    text = re.sub(r"(?i)\b(MY|TARGET)\.|\b[a-z]+(?=Request(Memory|Disk)\b)", "", comparison)
     try:
-        value = classad2.ExprTree(re.sub(r"(?i)\b(MY|TARGET)\.", "", comparison)).eval(ad)
+        value = classad2.ExprTree(text).eval(ad)
     except (classad2.ClassAdException, ValueError):
         return None
     return value if isinstance(value, bool) else None

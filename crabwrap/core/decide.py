@@ -9,7 +9,6 @@ from __future__ import annotations
 from crabwrap.core.causes import (
     NO_MACHINE,
     OUT_OF_PATIENCE,
-    RESOURCES,
     cause_of,
     is_blameless,
     ran_at_bad_place,
@@ -17,7 +16,7 @@ from crabwrap.core.causes import (
 from crabwrap.core.decision import Decision
 from crabwrap.core.effects import Retry, apply_effects, carry_over, no_raise
 from crabwrap.core.policy import BACKSTOP, Rule
-from crabwrap.core.text import counted, has_phrase, last_line
+from crabwrap.core.text import counted
 from crabwrap.core.wording import what_happened
 
 TYPE_CHECKING = False
@@ -107,7 +106,7 @@ def _judge(
         decision.action, decision.free = "retry", "checkpoint"
         verdict = "It goes on from its new checkpoint, and spends no budget."
     else:
-        rule = _rule_for(policy, history, outcome, cause, decision)
+        rule = policy.match(outcome, cause) or (_OWN_RETRY if outcome.own_retries else None)
         verdict = _make_amends(policy, history, outcome, rule, decision, seed)
         if verdict:
             return None, verdict
@@ -122,31 +121,6 @@ def _judge(
     if decision.action == "retry" and tried >= backstop(outcome.own_retries):
         decision.action, verdict = "fail", f"It stops after {tried} attempts."
     return rule, verdict
-
-
-def _rule_for(
-    policy: Policy, history: History, outcome: Outcome, cause: Cause, decision: Decision
-) -> Rule | None:
-    """A mere guess at a shortage, with nothing left to raise, must not cut the node's own RETRY."""
-    rule = policy.match(outcome, cause)
-    if not outcome.own_retries:
-        return rule
-    if rule and rule.set_cause and _is_guess(rule, outcome):
-        retry = Retry(policy=policy, rule=rule, history=history, outcome=outcome, seed=0)
-        if no_raise(retry, decision.replace(cause=rule.set_cause)):
-            rule = policy.match(outcome.replace(log=last_line(outcome.log)), cause)
-    return rule or _OWN_RETRY
-
-
-def _is_guess(rule: Rule, outcome: Outcome) -> bool:
-    """Its phrase is not the job's last word, and the job used under half of its request."""
-    asked, used = next(
-        (getattr(outcome, request), getattr(outcome, use))
-        for resource, request, use in RESOURCES
-        if resource == rule.set_cause
-    )
-    is_far = bool(asked and used and used < asked / 2)
-    return is_far and bool(rule.log_has) and not has_phrase(last_line(outcome.log), rule.log_has)
 
 
 def _make_amends(

@@ -15,6 +15,7 @@ from crabwrap.core.shortages import (
     OWN_HOLD,
     QUOTES_EXPRESSION,
     STARTD_HOLD,
+    fixed_limit_signs,
     is_by_schedd,
     memory_in,
 )
@@ -81,21 +82,30 @@ def fixed_limit(history: History, outcome: Outcome, resource: Cause) -> Growth |
 
     Only the schedd's stops show that. A worker may have seen a peak that our figures missed.
     """
-    before = history.raised_after
+    before = history.raised_after.get(resource)
     if not (before and is_by_schedd(before) and is_by_schedd(outcome)):
         return None
-    (asked_before, used_before), (asked, used) = (
-        [getattr(each, field) or 0 for field in _FIELDS[resource]] for each in (before, outcome)
-    )
-    # Figures far below the request may be stale, unless an expression has just gone by them.
-    is_quoted = re.search(QUOTES_EXPRESSION, outcome.hold_reason or outcome.remove_reason or "")
-    least = _CHEAP_S if resource == "runtime" else 1 if is_quoted else max(asked_before / 2, 1)
-    was_real = used_before >= least
-    is_as_before = _FAR * used_before <= used <= used_before / _FAR
-    if not (was_real and is_as_before and used < _FAR * asked and asked > asked_before):
+    (asked_before, used_before), (asked, used) = (_figures(o, resource) for o in (before, outcome))
+    said = outcome.hold_reason or outcome.remove_reason or ""
+    if resource == "runtime":
+        is_unmoved = _CHEAP_S <= used <= used_before / NEAR
+    elif re.search(QUOTES_EXPRESSION, said):
+        is_number, follows = (re.search(sign, said, re.I) for sign in fixed_limit_signs(resource))
+        is_same = said == (before.hold_reason or before.remove_reason)  # a macro may have followed
+        is_unmoved = bool(is_number and not follows and is_same and used_before)
+    else:  # figures far below the request are not those that it was judged by
+        is_unmoved = max(NEAR * asked_before, 1) <= used <= used_before / NEAR
+    if not (is_unmoved and used < _FAR * asked and asked > asked_before):
         return None
     stop = f"It was stopped at {show_amount(resource, used_before)} before, and no raise moves that"
     return Growth(words=f"{stop}: {_whose_limit(outcome, resource)}", is_final=True)
+
+
+def _figures(outcome: Outcome, resource: Cause) -> tuple[float, float]:
+    """Its request and its use. A site may count the time of all of a job's runs."""
+    asked, used = (getattr(outcome, field) or 0 for field in _FIELDS[resource])
+    earlier = outcome.reruns if resource == "runtime" else ()
+    return asked, used + sum(run.get("wall_s") or 0 for run in earlier)
 
 
 def worth_asking(
@@ -133,7 +143,7 @@ def _up_to_largest(growth: Growth, resource: Cause, asked: float, largest: float
 def _slot(outcome: Outcome, resource: Cause) -> float:
     """What the slot had, if that was too little. A reused one can be far larger than is needed."""
     slot = getattr(outcome, f"slot_{resource}_mb") or 0
-    asked, used = (getattr(outcome, field) or 0 for field in _FIELDS[resource])
+    asked, used = _figures(outcome, resource)
     if resource == "disk":  # a static slot has the whole disk, whatever is asked for
         return slot if used >= NEAR * slot or outcome.hold_code == CGROUP_HOLD else 0
     is_by_request = NEAR * asked <= used < NEAR * slot
@@ -164,9 +174,8 @@ def ladder_in_words(policy: Policy, outcome: Outcome) -> Ladder | None:
 def ladder_to_climb(policy: Policy, outcome: Outcome) -> str | None:
     """For a job that is on none: that of the site which stopped it, and read no request of its."""
     ladder = ladder_in_words(policy, outcome)
-    is_unread = (
-        not outcome.runtime_s or _CHEAP_S <= (outcome.wall_s or 0) < _FAR * outcome.runtime_s
-    )
+    asked, ran = _figures(outcome, "runtime")
+    is_unread = not asked or _CHEAP_S <= ran < _FAR * asked
     return ladder.attribute if ladder and is_unread else None
 
 

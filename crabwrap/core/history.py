@@ -48,7 +48,7 @@ class History(Record):
     continuations: int = 0
     mistakes: int = 0  # failures on a request that we had lowered
     unraised: Sequence[Cause] = ()  # what it has run out of, and been retried with no more of
-    raised_after: Outcome | None = None  # the last shortage that got a raise
+    raised_after: Mapping[Cause, Outcome] = {}  # the last shortage of each that got a raise
     stopped: Action | None = None  # the action that ended the retries
 
     def after(self, outcome: Outcome, decision: Decision) -> History:
@@ -63,7 +63,7 @@ class History(Record):
         if decision.grown or outcome.reruns:
             new.requests = {**self.requests, **_raised(outcome, decision)}
         if decision.cause in decision.grown:
-            new.raised_after = outcome
+            new.raised_after = {**self.raised_after, decision.cause: outcome}
         elif decision.cause in OUT_OF and not decision.free:
             new.unraised = [*self.unraised, decision.cause]
         if decision.refunded:

@@ -28,7 +28,8 @@ _NOT_THE_HOSTS = (1, 4, 5, 22, 23, 27, 32, 33, 48, 49)
 _SHARED_FILE_HOLDS = (7, 8, 14)  # standard output, standard input and the working directory
 # Whose files a hold's reason tells of. The first that fits counts.
 _ENDS = {
-    "access point": r"failure at (the )?access point|SHADOW at \S+ failed to (send|write)",
+    "access point": r"failure at (the )?access point|SHADOW at \S+ failed to write"
+    r"|SHADOW at \S+ failed to send(?!.{0,2000}STARTER at \S+ failed to write)",
     "server": "using protocol|URL file|FILETRANSFER:",
     "worker": r"failure at (the )?execution point|STARTER at \S+ failed to|_condor_std",
 }
@@ -61,13 +62,12 @@ def is_on_exit(reason: str) -> bool:
 def with_end_in_words(outcome: Outcome) -> Outcome:
     """A plain job's log has no exit code for an on_exit_hold, but the reason may tell it."""
     reason = outcome.hold_reason or ""
-    told = re.search(r"(?i)\b(signal|code|status) ([1-9][0-9]{0,2})\b", reason)
+    told = re.search(r"(?i)\b(signal|code|exit status) ([1-9][0-9]{0,2})\b", reason)
     is_known = outcome.code is not None or outcome.signal
     if is_known or not (told and is_on_exit(reason)) or re.search(QUOTES_EXPRESSION, reason):
         return outcome
-    return outcome.replace(
-        **{"signal" if told[1].lower() == "signal" else "exit_code": int(told[2])}
-    )
+    end = {"signal" if told[1].lower() == "signal" else "exit_code": int(told[2])}
+    return outcome.replace(**end, abort_on=None)  # mere words must not end a DAG
 
 
 def _direction(reason: str) -> Cause | None:

@@ -7,7 +7,7 @@ import re
 from crabwrap.core.effects import Effects
 from crabwrap.core.ladders import SHIPPED, Ladder
 from crabwrap.core.record import Record
-from crabwrap.core.text import has_phrase, is_found
+from crabwrap.core.text import has_phrase, is_found, without_warnings
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -153,6 +153,8 @@ class Rule(Effects):
 
     def _finds_in(self, log: str) -> bool:
         has = not self.log_has or has_phrase(log, self.log_has)
+        if has and self.log_has and self.set_cause:
+            has = has_phrase(without_warnings(log), self.log_has)
         return has and (not self.log or is_found(self.log, log))
 
     def passes_when(self, outcome: Outcome, cause: Cause) -> bool:

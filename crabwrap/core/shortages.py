@@ -27,13 +27,17 @@ WATCHED_BY: dict[Cause, str] = {
     "disk": "DiskUsage",
     "runtime": r"time ?\(|CurrentTime|Wall|RunTime|ActivityTimer|ActivationTimer",
 }
+WHILE_WAITING = "JobStatus *=[?]?= *[15]"  # idle or held: a limit on time is then none on the run
 SPEAKER = "^Error from [^ ]*"  # which can be a host named highmemory
 # These name a resource, and are no shortage of what the job asked for.
 NO_SHORTAGE = (
     "(gpus?|cuda|device).?memory|request(ed|s) too much [a-z]+|request[a-z_]+ exceeds|[a-z]+ quota"
-    "|(proxy|token|glidein|pilot) lifetime|for the duration|low on [a-z]+"
+    "|(proxy|token|glidein|pilot) lifetime|for the duration"
 )
-_TOO_LITTLE_USE = r"\b(below|less than|used only|only used|too little|underu|lower your|wast)"
+_TOO_LITTLE_USE = (
+    r"\b(below|less than|used only|only used|too little|underu|lower your|wast|low on)"
+)
+_TOO_MUCH_USE = r"exceed|\bover |too (much|high)|more than|limit|out of"
 
 
 def shortage_in(outcome: Outcome, reason: str, listed: Cause | None = None) -> Cause | None:
@@ -46,13 +50,20 @@ def shortage_in(outcome: Outcome, reason: str, listed: Cause | None = None) -> C
 def _shortage_in_expression(outcome: Outcome, reason: str, listed: Cause | None) -> Cause | None:
     from crabwrap.core.comparisons import shares_of_limits, watched_in
 
-    watched, states = watched_in(reason), set(re.findall(r"JobStatus *=[?]?= *(\d)", reason))
-    if states & {"1", "5"} and (outcome.wall_s is None or "2" not in states):
-        watched = [r for r in watched if r != "runtime"]  # it is about waiting
-    if "||" not in reason and len(watched) == 1:
-        return watched[0]  # nothing else can have set it off
-    shares = {**_shares(outcome), **(shares_of_limits(outcome, reason) if watched else {})}
-    return _likeliest([r for r in watched if shares.get(r, 1) >= NEAR], shares, listed)
+    limited, shares = watched_in(reason), _shares(outcome)
+    if outcome.wall_s is None and re.search(WHILE_WAITING, reason):
+        limited = [resource for resource in limited if resource != "runtime"]
+    if "||" not in reason and len(limited) == 1:
+        return limited[0]  # nothing else can have set it off
+    for resource, share in (shares_of_limits(outcome, reason) if limited else {}).items():
+        shares[resource] = share if is_by_schedd(outcome) else max(share, shares.get(resource, 0))
+    # However the expression is turned, what it mentions and the job has used up may be meant.
+    possible = [
+        resource
+        for resource, names in WATCHED_BY.items()
+        if shares.get(resource, resource in limited) >= NEAR and re.search(names, reason, re.I)
+    ]
+    return _likeliest(possible, shares, listed)
 
 
 def _shortage_in_words(outcome: Outcome, reason: str, listed: Cause | None) -> Cause | None:
@@ -64,14 +75,22 @@ def _shortage_in_words(outcome: Outcome, reason: str, listed: Cause | None) -> C
             "[cg]pu|idle|start|quota", reason.lower()
         )
         return listed or (_likeliest(over, shares, None) if is_vague else None)
-    if possible := [resource for resource in named if shares.get(resource, 1) >= NEAR]:
-        return _likeliest(possible, shares, listed)
-    # The figures show none of what it names to be used up.
-    if re.search(_TOO_LITTLE_USE, text):
-        return None
-    if is_by_schedd(outcome) and (over or " or " in text):
-        return _likeliest(over, shares, listed)
-    return _likeliest(named, shares, listed)
+    is_shown = any(shares.get(resource, 0) >= NEAR for resource in named)
+    if re.search(_TOO_LITTLE_USE, text) and not (is_shown or re.search(_TOO_MUCH_USE, text)):
+        return listed or (named[0] if outcome.hold_code == CGROUP_HOLD else None)
+    possible = [resource for resource in named if shares.get(resource, 1) >= NEAR]
+    if not possible and is_by_schedd(outcome):
+        possible = over
+    return _likeliest(possible or named, shares, listed)
+
+
+def fixed_limit_signs(resource: Cause) -> tuple[str, str]:
+    """Two regexes for an expression: it compares the use with a number, and it reads the request.
+
+    No raise moves a limit for which only the first holds.
+    """
+    number = "[ )]*>=?[ (]*[0-9][0-9.E+*/ ()]*('|&&|[|]|$)"
+    return f"({WATCHED_BY[resource]})[a-z_]*{number}", f"Request{resource}|{resource}Provisioned"
 
 
 def is_by_schedd(outcome: Outcome) -> bool:

@@ -8,10 +8,6 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
-# How a line begins that only mentions an error: a warning, or the source that a traceback quotes.
-_SURVIVED = r"[Ww]arning:|(?<![\w/.-])(WARN|WARNING|INFO|DEBUG)(?![\w/.-])|^\s*except\b"
-_LEVEL_WITHIN = 80  # characters, which leaves room for a time and a logger's name
-
 
 def printable(text: str, keep: str = "") -> str:
     """Spell out control characters, so that no terminal obeys them."""
@@ -32,21 +28,21 @@ def is_found(pattern: str, log: str) -> bool:
 
 
 def has_phrase(log: str, phrases: Iterable[str]) -> bool:
-    """In any letter case, and not in the middle of a word: MemoryError is no OutOfMemoryError.
-
-    A warning does not count, since the program went on.
-    """
+    """In any letter case, and not in the middle of a word: MemoryError is no OutOfMemoryError."""
     text = log.lower()
-    found = [phrase for phrase in map(str.lower, phrases) if phrase in text]
-    lines = (line for line in log.split("\n") if not re.search(_SURVIVED, line[:_LEVEL_WITHIN]))
-    text = "\n".join(lines).lower() if found else ""
-    for phrase in found:
+    for phrase in map(str.lower, phrases):
         at = text.find(phrase)
         while at > 0 and text[at - 1].isalpha() and phrase[0].isalpha():
             at = text.find(phrase, at + 1)
         if at >= 0:
             return True
     return False
+
+
+def without_warnings(log: str) -> str:
+    """Nor the source lines that a traceback quotes: both mention errors that ended nothing."""
+    mention = r"(?<![\w/.-])WARN(ING)?(?![\w/.-])|^\s*except\b"
+    return "\n".join(line for line in log.splitlines() if not re.search(mention, line[:80]))
 
 
 def counted(number: int, noun: str, plural: str = "") -> str:

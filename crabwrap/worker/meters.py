@@ -9,6 +9,7 @@ if TYPE_CHECKING:
 
 MB = 1024**2
 REST = 400  # a costly measurement is followed by a rest this many times as long
+_NO_LIMIT = 2**60  # the first version of cgroups writes a huge number for none
 _PAGE_MB = os.sysconf("SC_PAGE_SIZE") / MB
 
 
@@ -75,12 +76,17 @@ def job_cgroup(slot_mb: float, root: str = "") -> "Tuple[Optional[str], Optional
             folder = os.path.normpath(root + mount + level)
             if not os.path.exists(os.path.join(folder, "memory.stat")):
                 continue
-            limit = _text(os.path.join(folder, limit_file)).strip()
-            members = _members(folder) if level != "/" else set()
+            text = _text(os.path.join(folder, limit_file)).strip()
+            limit = int(text) / MB if text.isdigit() and int(text) < _NO_LIMIT else None
+            if limit and limit > slot_mb * 1.25:
+                break
+            if not limit and level == "/":
+                continue  # the whole host's
+            members = _members(folder)
             if members - _own_line(root):
                 break
-            if limit.isdigit() and int(limit) / MB <= slot_mb * 1.25:
-                return folder, int(limit) / MB
+            if limit:
+                return folder, limit
             if members and "slot" in os.path.basename(level):
                 unlimited = unlimited or folder
         if unlimited:

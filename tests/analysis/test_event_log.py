@@ -1,4 +1,5 @@
 import json
+import time
 
 import pytest
 from analysis.made import Log, crabwrap, json_lines
@@ -6,6 +7,7 @@ from core.stories import WITH_THE_DAG
 
 from crabwrap import Outcome
 from crabwrap.analysis.report import Summary
+from crabwrap.condor.events import Event
 
 
 def history(log):
@@ -160,6 +162,11 @@ def test_a_log_with_no_years_says_so():
     text = Log().run(7, "A", 0).text
     assert "no years" not in crabwrap("history", "-", stdin=text).stderr
     assert "no years" in crabwrap("history", "-", stdin=text.replace("2026-01-01", "01/01")).stderr
+
+
+def test_no_date_without_a_year_lies_in_the_future():
+    soon = time.strftime("%m/%d 12:00:00", time.localtime(time.time() + 3 * 86400))
+    assert Event(stamp=soon).time < time.time()
 
 
 def test_replay_says_when_rules_had_no_log_to_read():

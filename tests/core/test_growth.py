@@ -99,6 +99,15 @@ def test_one_that_may_have_moved_it_is_not(code, first_use, second_use):
     assert last([first, second]).grown == ["memory"]
 
 
+@pytest.mark.parametrize("limits", [["0.5 * RequestMemory"] * 2, ["1000", "2020"]])
+def test_nor_is_one_whose_expression_follows_the_request(limits):
+    first, second = (
+        held(3, 0, OWN_CAP.replace("3000", limit), memory_mb=asked, memory_used_mb=1010)
+        for limit, asked in zip(limits, (1000, 2020))
+    )
+    assert last([first, second]).grown == ["memory"]
+
+
 # Time.
 
 
@@ -138,6 +147,12 @@ def test_a_runtime_that_the_site_does_not_read_gives_way_to_its_ladder():
     assert "as JobDurationCategory Long" in last([medium.replace(runtime_s=30 * HOUR)]).reason
     past_the_top = last([medium.replace(runtime_s=72 * HOUR)])
     assert past_the_top.action == "fail" and "goes by JobDurationCategory" in past_the_top.reason
+
+
+def test_a_site_may_count_the_time_of_an_evicted_run_too():
+    first = removed(CERN, runtime_s=HOUR, wall_s=HOUR)
+    second = first.replace(runtime_s=2 * HOUR, reruns=[{"host": "a", "wall_s": HOUR}])
+    assert (last([first, second]).runtime_s, last([first, second]).ladder) == (4 * HOUR, None)
 
 
 def test_fermilabs_lifetime_is_in_seconds():
@@ -238,6 +253,7 @@ def test_an_allocation_failure_gets_more_memory(outcome):
         died("    except MemoryError\nSyntaxError: expected ':'"),
         died("Unable to allocate huge pages\nKeyError: 'a'"),
         died("run.sh: line 4: 77 Killed  ./fit", memory_used_mb=100),
+        died("particles killed: 12\nKeyError: 'a'", memory_used_mb=900),
         killed(9, memory_mb=1000, memory_used_mb=799),
         killed(11, memory_mb=1000, memory_used_mb=999),
     ],
@@ -260,13 +276,12 @@ def test_it_stops_at_the_largest_machine_and_is_no_outage():
     assert again == ["retry", "fail"]
 
 
-def test_a_mere_guess_at_a_shortage_does_not_cut_the_nodes_own_retry():
+def test_a_warning_does_not_cut_the_nodes_own_retry_and_a_real_shortage_does():
     at_limit = {"memory_mb": 32 * 1024, "memory_used_mb": 50, "own_retries": 4}
-    guess = died("caught MemoryError\nsqlite3.OperationalError: database is locked", **at_limit)
-    assert actions([guess] * 5) == ["retry"] * 4 + ["fail"]
-    assert (last([guess]).cause, last([guess]).grown) == ("exit", ())
-    for sure in (guess.replace(log="MemoryError"), guess.replace(memory_used_mb=30000)):
-        assert actions([sure] * 2) == ["retry", "fail"]
+    warned = died("WARNING: MemoryError\nsqlite3.OperationalError: database is locked", **at_limit)
+    assert actions([warned] * 5) == ["retry"] * 4 + ["fail"]
+    short = died("Error: cannot allocate vector of size 74.5 Gb\nExecution halted", **at_limit)
+    assert actions([short] * 2) == ["retry", "fail"]
 
 
 def test_a_full_disk_gets_more_and_moves():
@@ -275,6 +290,7 @@ def test_a_full_disk_gets_more_and_moves():
     assert last([died("cp: error writing '/home/ann/a': No space left on device")]).rule == "other"
     for log in ("/home/condor/dir_1/a: No space left on device", "a: Disk quota exceeded"):
         assert last([died(log, disk_used_mb=490)]).disk_mb == 1000
+    assert last([died("/home/ann/a: Disk quota exceeded", disk_used_mb=490)]).rule == "other"
 
 
 def test_an_input_that_fills_the_jobs_own_disk_gets_more():
@@ -289,7 +305,7 @@ def test_an_input_that_fills_the_jobs_own_disk_gets_more():
 
 def test_a_network_fault_waits_and_keeps_the_nodes_own_retry():
     fault = died("curl: (7) Failed to connect to db port 80: connection refused")
-    for each in (fault, died("socket.timeout: timed out"), died("[ERROR] Socket timeout")):
+    for each in (fault, died("socket.timeout: timed out"), died("WARNING: Read timed out")):
         assert last([each]).delay_s >= 60
     assert actions([fault] * 4) == ["retry"] * 3 + ["fail"]
     assert actions([fault.replace(own_retries=6)] * 7) == ["retry"] * 6 + ["fail"]

@@ -72,7 +72,8 @@ WATCHES_ALL = "MemoryUsage > RequestMemory || DiskUsage > 9216000 || time() - Jo
         (expression("x509UserProxyExpiration - time() < 600", wall_s=900), "removed"),
         (held(26, 0, "It asked for 1 GB of memory and used only 20 MB", **WELL_UNDER), "held"),
         (held(26, 0, "Memory is less than it needs", memory_mb=1, memory_used_mb=2), "memory"),
-        (held(26, 0, "Too many starts, or too much disk", **WELL_UNDER), "held"),
+        (held(26, 0, "Over its memory; see below, or ask us", **WELL_UNDER), "memory"),
+        (held(34, 104, "Free scratch space fell below 1 MB", **WELL_UNDER), "disk"),
         (held(21, 0, f"{FROM}Draining: the machine is low on memory"), "held"),
         (held(21, 0, f"{FROM}The pilot lifetime is over"), "held"),
         (held(21, 0, f"{FROM}GPUsMemoryUsage is too high"), "held"),
@@ -123,6 +124,10 @@ CAPS = (
         (f"{SETTLED} && (MemoryUsage > 900 || DiskUsage > 9)", {}, "disk"),
         (f"(MemoryUsage > 900 || DiskUsage > 9) && {SETTLED}", {}, "disk"),
         (f"{SETTLED} && NumJobStarts > 3 || DiskUsage > RequestDisk", {"disk_mb": 9}, "disk"),
+        (f"JobStatus == 5 && {SETTLED} || DiskUsage > RequestDisk", {"disk_mb": 9}, "disk"),
+        (f"JobStatus == 5 && {SETTLED} || RemoteWallClockTime > MaxRuntime", {}, "runtime"),
+        ("MemoryUsage > int(MyRequestMemory * 0.5) || X", {"memory_used_mb": 510}, "memory"),
+        ("RequestMemory - MemoryUsage < 100 || X", {"memory_used_mb": 950}, "memory"),
         (f"{SETTLED} && MemoryUsage > RequestMemory", {}, "memory"),
         ("MemoryUsage > SomeLimit || X", {}, "removed"),
         ("MemoryUsage > 1 / 0 || DiskUsage > 1 + * 2 || )DiskUsage( > 1", {}, "removed"),
@@ -175,6 +180,8 @@ FOR_A_PERSON = {
     "image": [
         held(35, 0, f"{FROM}Cannot pull image ann/fit:v9: not found"),
         held(35, 0, f"{FROM}Cannot pull image ann/fit: pull access denied for ann/fit"),
+    ],
+    "apptainer-image": [
         held(19, 0, f"{FROM}Unable to build image docker://ann/fit:v9: manifest unknown"),
     ],
     "transfer-cap": [held(32, 0, "too large"), held(33, 0, "too large")],
@@ -220,6 +227,10 @@ def test_what_only_a_person_can_mend_parks_at_once_and_blames_no_host(rule, outc
         (held(13, 256, f"{BY_URL}Attempt #2: timeout; Attempt #1: status 404"), 5, True, True),
         (held(13, 256, f"{BY_URL}writing a.dat: Disk quota exceeded"), 5, True, True),
         (held(13, 122, f"{FROM}STARTER at a failed to write: quota exceeded"), 5, True, True),
+        (held(12, 28, f"{OLD_READ}; STARTER at a failed to write: No space left"), 5, True, True),
+        (held(7, 30, f"{FROM}Failed to open '/d/o': Read-only file system"), 5, True, False),
+        (held(19, 0, f"{FROM}No image docker://a: apptainer: command not found"), 3, False, True),
+        (held(13, 256, f"{BY_URL}no answer from the proxy before time expired"), 5, True, True),
         (held(35, 0, f"{FROM}Cannot connect to the Docker daemon"), 5, True, True),
         (held(13, 122, f"{IN_AT_EP}writing to /s/a: Disk quota exceeded"), 5, True, True),
         (held(13, 256, f"{BY_URL}error: 404 bytes, then it stalled (403 ms)"), 5, True, True),
@@ -268,6 +279,10 @@ def test_an_old_logs_on_exit_hold_has_only_its_words_to_tell_the_end(reason, fac
         {"name": "crash", "signals": [11]}, {"name": "answer", "exit_codes": [42]}, {"name": "rest"}
     )
     assert last([held(3, 0, reason, **facts)], policy).rule == rule
+
+
+def test_those_words_never_end_a_dag():
+    assert actions([held(3, 0, "ON_EXIT_HOLD for exit code 2", abort_on=2)]) == ["retry"]
 
 
 def test_an_unwritten_output_gets_the_nodes_own_retry():

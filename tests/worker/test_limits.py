@@ -188,3 +188,22 @@ def test_a_cgroup_named_for_a_slot_may_be_a_whole_glideins(tmp_path, limit, othe
     }
     lay_out(tmp_path, files)
     assert job_cgroup(1024, str(tmp_path))[0] == (str(tmp_path / folder) if is_own else None)
+
+
+@pytest.mark.parametrize(
+    "path, limit_mb, others",
+    [("/htcondor/slot1_5@host", 16000, ""), ("/", 1100, "9")],
+    ids=["its other jobs are hidden", "a pilot's own container"],
+)
+def test_nor_is_a_pilots_cgroup_the_jobs_where_one_sign_is_missing(
+    tmp_path, path, limit_mb, others
+):
+    folder = f"sys/fs/cgroup{path}"
+    files = {
+        "proc/self/cgroup": f"0::{path}\n",
+        f"{folder}/memory.stat": "anon 1\n",
+        f"{folder}/memory.max": str(limit_mb * MB),
+        f"{folder}/cgroup.procs": f"{os.getpid()}\n{others}",
+    }
+    lay_out(tmp_path, files)
+    assert job_cgroup(1024, str(tmp_path)) == (None, None)
