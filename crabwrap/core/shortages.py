@@ -23,7 +23,7 @@ NEAR = 0.9  # of a request: HTCondor only samples a job's use, and policies leav
 QUOTES_EXPRESSION = "expression '|WANT_HOLD =|[|][|]|&&"
 # By which an expression watches each resource. To mention a request is not to watch it.
 WATCHED_BY: dict[Cause, str] = {
-    "memory": "MemoryUsage|SetSize|ImageSize",
+    "memory": "(?<!GPUs)MemoryUsage|SetSize|ImageSize",
     "disk": "DiskUsage",
     "runtime": r"time ?\(|CurrentTime|Wall|RunTime|ActivityTimer|ActivationTimer",
 }

@@ -40,7 +40,7 @@ def has_phrase(log: str, phrases: Iterable[str]) -> bool:
 
 
 def without_warnings(log: str) -> str:
-    """Nor the source lines that a traceback quotes: both mention errors that ended nothing."""
+    """A warning, or an `except` line that a traceback quotes, names an error that ended nothing."""
     mention = r"(?<![\w/.-])WARN(ING)?(?![\w/.-])|^\s*except\b"
     return "\n".join(line for line in log.splitlines() if not re.search(mention, line[:80]))
 

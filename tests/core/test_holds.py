@@ -76,6 +76,7 @@ WATCHES_ALL = "MemoryUsage > RequestMemory || DiskUsage > 9216000 || time() - Jo
         (held(34, 104, "Free scratch space fell below 1 MB", **WELL_UNDER), "disk"),
         (held(21, 0, f"{FROM}Draining: the machine is low on memory"), "held"),
         (held(21, 0, f"{FROM}The pilot lifetime is over"), "held"),
+        (expression("GPUsMemoryUsage > 8000"), "removed"),
         (held(21, 0, f"{FROM}GPUsMemoryUsage is too high"), "held"),
         # A worker has fresher figures than we have. The schedd has the same.
         (held(34, 102, "over memory limit", **{**WELL_UNDER, "disk_used_mb": 1500}), "memory"),

@@ -34,4 +34,5 @@ def test_status_names_each_cause_and_its_commands_work_as_pasted(project):
     for command in commands:
         project.run("bash", "-c", command)
     project.crabwrap("resubmit", "my.dag", "--wait")
-    assert project.runs("big")[-1].memory == 192
+    advised = int(screen.partition("--memory ")[2].partition("MB")[0])
+    assert project.runs("big")[-1].memory == advised >= 192
