@@ -173,10 +173,11 @@ def _note_failures(status: Status, shown: NodeStatus, node: Node) -> None:
 def _note_hold(status: Status, node: NodeStatus, job: Job) -> None:
     node.job, node.reason = job, job.hold_reason or ""
     outcome = outcome_of(node.name, job, status.policy)
+    cause = cause_of(outcome)
     for request in (MEMORY, DISK):
         name = request.resource
         asked, used = getattr(outcome, f"{name}_mb"), getattr(outcome, f"{name}_used_mb")
-        if asked and cause_of(outcome) == name:
+        if asked and cause == name:
             had = max(max(asked, used or 0) / request.unit, evaluated(job.slot.get(name, "")) or 0)
             node.more_to_release = request.attribute, round_up(2 * had)
 

@@ -41,10 +41,9 @@ class Stop(Record):
     def is_hosts_fault(self) -> bool:
         from crabwrap.core.holds import end_in
 
-        if end_in(self.reason) == "access point":
-            return False
         is_told = self.kind == EXCEPTION and self.reason.startswith("Error from ")
-        return is_told or self.code in _HOST_FAULTS or (self.subcode or 0) <= _PLUGIN_FAULTS
+        is_fault = is_told or self.code in _HOST_FAULTS or (self.subcode or 0) <= _PLUGIN_FAULTS
+        return is_fault and end_in(self.reason) != "access point"
 
 
 class Job(Record):

@@ -70,9 +70,8 @@ def _alternatives(expression: str) -> Iterator[_Alternative]:
         bounded, comparisons = "", []
         for clause in text.split("&&")[:_MOST]:
             if sides := _sides_of(clause):
-                bounded += (
-                    f" {sides[0]}"  # `MemoryUsage < 5` is about too little, and sets no limit
-                )
+                # Only the larger side is bounded: `MemoryUsage < 5` is about too little.
+                bounded += f" {sides[0]}"
                 comparisons.append(" >= ".join(sides))  # since our figures are rounded
             elif not re.search(r"(?i)undefined", clause):
                 bounded += f" {clause}"

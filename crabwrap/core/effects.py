@@ -87,12 +87,12 @@ def _growth(retry: Retry, decision: Decision, resource: Cause) -> Growth | None:
     policy, rule, outcome = retry.policy, retry.rule, retry.outcome
     if rule.factor(resource) <= 1:
         return None
-    from crabwrap.core.growth import fixed_limit, growth_of
+    from crabwrap.core.growth import growth_of
 
-    if resource == decision.cause and (fixed := fixed_limit(retry.history, outcome, resource)):
-        return fixed
     step = outcome.learned.get("step", 0) * (getattr(rule, f"{resource}_factor") == "auto")
-    return growth_of(policy, outcome, decision, resource, rule.factor(resource), step)
+    return growth_of(
+        policy, retry.history, outcome, decision, resource, rule.factor(resource), step
+    )
 
 
 def _grow(retry: Retry, decision: Decision) -> Iterator[str]:

@@ -49,6 +49,7 @@ class Growth(Record):
 
 def growth_of(
     policy: Policy,
+    history: History,
     outcome: Outcome,
     decision: Decision,
     resource: Cause,
@@ -56,6 +57,8 @@ def growth_of(
     step: float,
 ) -> Growth:
     """`decision` has the cause, and the requests as they stand. A `step` beats the factor."""
+    if resource == decision.cause and (fixed := _fixed_limit(history, outcome, resource)):
+        return fixed
     asked, used = getattr(decision, _FIELDS[resource][0]), getattr(outcome, _FIELDS[resource][1])
     if resource == "runtime":
         return _more_time(policy, outcome, decision, factor)
@@ -77,7 +80,7 @@ def growth_of(
     return growth.replace(is_final=is_sure)
 
 
-def fixed_limit(history: History, outcome: Outcome, resource: Cause) -> Growth | None:
+def _fixed_limit(history: History, outcome: Outcome, resource: Cause) -> Growth | None:
     """If the last raise moved nothing: the job was stopped as before, far below its new request.
 
     Only the schedd's stops show that. A worker may have seen a peak that our figures missed.
@@ -86,12 +89,12 @@ def fixed_limit(history: History, outcome: Outcome, resource: Cause) -> Growth |
     if not (before and is_by_schedd(before) and is_by_schedd(outcome)):
         return None
     (asked_before, used_before), (asked, used) = (_figures(o, resource) for o in (before, outcome))
-    said = outcome.hold_reason or outcome.remove_reason or ""
+    said = _reason_of(outcome)
     if resource == "runtime":
         is_unmoved = _CHEAP_S <= used <= used_before / NEAR
     elif re.search(QUOTES_EXPRESSION, said):
         is_number, follows = (re.search(sign, said, re.I) for sign in fixed_limit_signs(resource))
-        is_same = said == (before.hold_reason or before.remove_reason)  # a macro may have followed
+        is_same = said == _reason_of(before)  # a macro may have followed
         is_unmoved = bool(is_number and not follows and is_same and used_before)
     else:  # figures far below the request are not those that it was judged by
         is_unmoved = max(NEAR * asked_before, 1) <= used <= used_before / NEAR
@@ -99,6 +102,10 @@ def fixed_limit(history: History, outcome: Outcome, resource: Cause) -> Growth |
         return None
     stop = f"It was stopped at {show_amount(resource, used_before)} before, and no raise moves that"
     return Growth(words=f"{stop}: {_whose_limit(outcome, resource)}", is_final=True)
+
+
+def _reason_of(outcome: Outcome) -> str:
+    return outcome.hold_reason or outcome.remove_reason or ""
 
 
 def _figures(outcome: Outcome, resource: Cause) -> tuple[float, float]:
@@ -113,10 +120,10 @@ def worth_asking(
 ) -> float | None:
     """What a person might ask for once the retries are over. The policy's limits bind only us."""
     resource = decision.cause
-    if resource not in _FIELDS or fixed_limit(history, outcome, resource):
+    if resource not in _FIELDS:
         return None
     unlimited = policy.replace(limits=policy.limits.replace(**{resource: _NO_LIMIT}))
-    return growth_of(unlimited, outcome, decision, resource, _BY_HAND, 0).amount
+    return growth_of(unlimited, history, outcome, decision, resource, _BY_HAND, 0).amount
 
 
 def _up_to_limit(
@@ -165,15 +172,15 @@ def _refused(outcome: Outcome, resource: Cause) -> float:
         return float("inf")
 
 
-def ladder_in_words(policy: Policy, outcome: Outcome) -> Ladder | None:
+def _ladder_in_words(policy: Policy, outcome: Outcome) -> Ladder | None:
     """That of the site whose words these are."""
-    said = outcome.hold_reason or outcome.remove_reason or ""
+    said = _reason_of(outcome)
     return next((it for it in policy.all_ladders if it.reason and re.search(it.reason, said)), None)
 
 
 def ladder_to_climb(policy: Policy, outcome: Outcome) -> str | None:
     """For a job that is on none: that of the site which stopped it, and read no request of its."""
-    ladder = ladder_in_words(policy, outcome)
+    ladder = _ladder_in_words(policy, outcome)
     asked, ran = _figures(outcome, "runtime")
     is_unread = not asked or _CHEAP_S <= ran < _FAR * asked
     return ladder.attribute if ladder and is_unread else None
@@ -185,15 +192,15 @@ def _more_time(policy: Policy, outcome: Outcome, decision: Decision, factor: flo
     # Stopped far from the end of its request, it met another limit, which no raise would move.
     is_other = _CHEAP_S <= ran < _FAR * asked and outcome.hold_code != _WHOLE_JOB_HOLD
     is_other = is_other or bool(asked and ran > 2 * asked + _CHEAP_S)
-    if not (asked or ladder) or (is_short and is_other and not ladder_in_words(policy, outcome)):
+    if not (asked or ladder) or (is_short and is_other and not _ladder_in_words(policy, outcome)):
         is_dear = ran >= _DEAR_S and not outcome.own_retries
         words = f"No runtime request can be raised: {_whose_limit(outcome, 'runtime')}"
         return Growth(words=words, is_final=is_dear)
     if ladder and ladder.steps:
-        reached = [length for _, length in ladder.rising if NEAR * length <= ran]
         if asked >= ladder.rising[-1][1] > ran / NEAR and not outcome.ladder:
             words = f"{ladder.site} goes by {ladder.attribute}, so set that in the submit file."
             return Growth(words=words, is_final=True)
+        reached = [length for _, length in ladder.rising if NEAR * length <= ran]
         return _step_up(policy, ladder, max([asked or ladder.rising[0][1], *reached]), factor)
     return _up_to_limit(policy, "runtime", asked, ran * is_short, factor * max(asked, ran))
 
