@@ -75,6 +75,8 @@ def test_idle_jobs_follow_their_input_and_running_siblings_hold_the_size_up(proj
         f"{SUBMIT}\ntransfer_input_files = in$(mb)",
     )
     project.job("b", "[ $NODE = b1 ] && eat 400 || { await go; eat 40 7; }", SUBMIT)
+    # A hook pushes three times at the most, and leaves later news to the next POST, which is c's.
+    project.job("c")
     small, large, last, long, idle = "n5", "n6", "n7", "b1", "b2"
     sizes = {"n0": 40, "n1": 80, "n2": 160, "n3": 320, "n4": 120, small: 40, large: 640, last: 640}
     for mb in sizes.values():
@@ -84,7 +86,8 @@ def test_idle_jobs_follow_their_input_and_running_siblings_hold_the_size_up(proj
         + "".join(f"JOB b{n} b.sub\n" for n in range(3))
         + "".join(f'VARS {name} mb="{mb}"\n' for name, mb in sizes.items())
         + "".join(f'VARS {name} ready="0"\n' for name in (small, large, last, idle))
-        + f"PARENT b0 CHILD n0 n1 n2 n3 n4\nPARENT n0 n1 n2 n3 n4 CHILD {last}"
+        + "JOB c c.sub\nPARENT b0 CHILD n0 n1 n2 n3 n4\nPARENT n0 n1 n2 n3 n4 CHILD c\n"
+        + f"PARENT c CHILD {last}"
     )
 
     def figure(node, attribute="RequestMemory"):
