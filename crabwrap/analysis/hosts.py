@@ -17,16 +17,32 @@ from crabwrap.store.experience import Experience
 from crabwrap.store.learned import load_knowledge
 from crabwrap.store.paths import Paths
 
+Record = Literal["failing", "mixed", "good", "unknown"]
+_USUAL_SHARE = 0.1  # of runs that fail, at a place with nothing wrong
+
 
 @dataclass
 class Health:
     name: str
     site: str | None
     runs: int = 0
-    failures: int = 0
-    state: Literal["healthy", "quarantined", "banned"] = "healthy"
+    failures: int = 0  # that the place may be behind
+    own_failures: int = 0  # that it cannot be, such as a job's memory overrun
+    state: Literal["healthy", "quarantined", "banned"] = "healthy"  # healthy: not kept out
+    record: Record = "unknown"
     until: float | None = None
     reason: str | None = None
+
+    @property
+    def telling_runs(self) -> int:
+        return self.runs - self.own_failures
+
+
+def _record(row: Health) -> Record:
+    if not row.telling_runs:
+        return "unknown"
+    share = row.failures / row.telling_runs
+    return "failing" if share > 0.5 else "mixed" if share > _USUAL_SHARE else "good"
 
 
 def knowledge_of(paths: Paths) -> Knowledge:
@@ -68,8 +84,13 @@ def health_of(family: Sequence[Knowledge], level: str) -> list[Health]:
             place, bar = known.places[level].get(name, Place()), known.barred[level].get(name)
             row = rows.setdefault(name, Health(name, place.site))
             row.runs += place.runs
-            row.failures += place.failures
+            row.failures += place.failures - place.own_failures
+            row.own_failures += place.own_failures
+            row.record = _record(row)
             if bar and row.state != "banned":
                 row.state = "quarantined" if bar.until else "banned"
                 row.until, row.reason = bar.until, bar.why
-    return sorted(rows.values(), key=lambda row: (row.state == "healthy", -row.failures, row.name))
+    return sorted(
+        rows.values(),
+        key=lambda row: (row.state == "healthy", row.record != "failing", -row.failures, row.name),
+    )

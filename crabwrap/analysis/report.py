@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING
 
 from crabwrap.analysis.cost import Run, core_seconds, earlier_runs
 from crabwrap.analysis.sources.entry import Entry
-from crabwrap.core.causes import cause_of, is_blameless
+from crabwrap.core.causes import cause_of
 from crabwrap.core.decision import Decision
+from crabwrap.core.learn.observation import can_blame_host
 from crabwrap.core.outcome import Outcome, Resubmit
-from crabwrap.core.wording import error_line
+from crabwrap.core.wording import failure_line
 
 RESULTS = ("succeeded", "failed, then ran again", "failed, and was the last")
 STATES = ("failed", "parked", "retrying", "recovered")  # of troubled nodes, the worst first
@@ -112,8 +113,11 @@ class Summary:
         self.attempts += 1
         self.core_seconds += cost
         self.untimed += not outcome.time or outcome.time > _LATEST_TIME
-        for run in earlier_runs(outcome):
+        told = (run for run in outcome.reruns if isinstance(run, dict))
+        for run, its in zip(earlier_runs(outcome), told):
             self._count_earlier(run)
+            if not its.get("short_of"):
+                self._tally(run.host, run.site, run.is_wasted)
             cost -= run.core_seconds
         if cause:
             self.failed += 1
@@ -121,7 +125,7 @@ class Summary:
             self.wasted[cause] = self.wasted.get(cause, 0) + cost * _is_wasted(outcome)
         else:
             self._ended(RESULTS[0], outcome.time)
-        if not is_blameless(outcome, cause):
+        if not cause or can_blame_host(outcome, cause):
             self._tally(outcome.host, outcome.site, bool(cause))
         if outcome.memory_mb and outcome.memory_used_mb:
             point = _power(outcome.memory_mb), _power(outcome.memory_used_mb)
@@ -132,7 +136,6 @@ class Summary:
             why = "requeued" if run.failed else "evicted"
             self.failures[why] += 1
             self.wasted[why] = self.wasted.get(why, 0) + run.core_seconds
-        self._tally(run.host, run.site, run.is_wasted)
 
     def _tally(self, host: str | None, site: str | None, failed: bool) -> None:
         for places, name in ((self.hosts, host), (self.sites, site)):
@@ -154,7 +157,7 @@ class Summary:
         trouble.state = _STATE_AFTER.get(decision.action if decision else "", "failed")
         if cause:
             trouble.wasted += core_seconds(outcome) * _is_wasted(outcome)
-            trouble.cause, trouble.error = cause, error_line(outcome.replace(cause=cause))
+            trouble.cause, trouble.error = cause, failure_line(outcome.replace(cause=cause))
         else:
             trouble.state = "recovered"
         if outcome.log:

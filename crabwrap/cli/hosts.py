@@ -8,17 +8,20 @@ from collections.abc import Sequence
 
 import click
 from rich.table import Table
+from rich.text import Text
 
 from crabwrap.analysis.hosts import Health, enrolled, health_of, knowledge_of, remembered
 from crabwrap.cli.options import DAG, json_option
 from crabwrap.cli.terminal import clock, console, say, text, warn
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.learn.knowledge import LEVELS
+from crabwrap.core.text import command_line, counted
 from crabwrap.launch.hosts import ban_and_clear, rebuild_knowledge
 from crabwrap.store.experience import Experience
 from crabwrap.store.paths import Paths, locate
 
 _MOST_ROWS = 30
+_STILL_USED = "A failing place stays in use until the same work is seen to do better elsewhere."
 
 
 @click.command("hosts")
@@ -63,6 +66,9 @@ def hosts_command(
     for level, rows in zip(LEVELS, (hosts, sites)):
         if rows:
             _show(level, rows)
+    if any(row.state == "healthy" and row.record == "failing" for row in (*hosts, *sites)):
+        cure = command_line("crabwrap", "hosts", *filter(None, [dag]), "--ban", "NAME")
+        console().print(text(f"{_STILL_USED} To keep jobs off it now: {cure}"))
 
 
 def _family(dag: str) -> list[Paths]:
@@ -72,14 +78,27 @@ def _family(dag: str) -> list[Paths]:
     return [paths, *paths.inner()]
 
 
+def _state(row: Health) -> Text:
+    if row.state != "healthy":
+        until = f" until {clock(row.until)}: {row.reason}" if row.until else ""
+        return text(row.state + until, "red")
+    own = f"{counted(row.own_failures, 'failure')} that it cannot have caused"
+    aside = f", apart from {own}" * bool(row.own_failures)
+    if row.record == "unknown":
+        return text(f"unknown: only {own}")
+    if row.record == "good":
+        return text(f"healthy{aside}")
+    said = f"{row.record}: {row.failures:,} of {counted(row.telling_runs, 'run')} failed{aside}"
+    return text(said, "red" if row.record == "failing" else "yellow")
+
+
 def _show(level: str, rows: list[Health]) -> None:
     columns = ["name", *["site"] * (level == "host"), "runs", "failures"]
     table = Table(level.title(), *map(str.title, columns[1:]), "State", box=None, pad_edge=False)
     for row in rows[:_MOST_ROWS]:
-        state = row.state + (f" until {clock(row.until)}: {row.reason}" if row.until else "")
         values = (getattr(row, column) for column in columns)
         cells = (text("" if value is None else value) for value in values)
-        table.add_row(*cells, text(state, "" if row.state == "healthy" else "red"))
+        table.add_row(*cells, _state(row))
     out = console()
     out.print(table, soft_wrap=False)
     out.print(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import time
 from collections.abc import Iterator
@@ -15,13 +16,15 @@ from crabwrap.cli.terminal import clock, text
 from crabwrap.core.causes import OUT_OF
 from crabwrap.core.learn import door
 from crabwrap.core.learn.knowledge import Size
-from crabwrap.core.text import command_line, counted, some
+from crabwrap.core.text import LONGEST_MESSAGE, command_line, counted, shortened, some
 from crabwrap.core.units import round_up, show_amount, show_time
+from crabwrap.store.pack import pack_file
 from crabwrap.store.paths import short_path
 
 _MOST_GROUPS = 6
 _MOST_LINES = 3  # in each other section
-_WIDTH = 160
+_LONGEST = LONGEST_MESSAGE + 200  # a message, and what we say around it
+_MANY_NODES = 1000  # whose files are worth packing
 _STYLES = {
     "succeeded": "green",
     "failed": "red",
@@ -97,6 +100,15 @@ def _title(status: Status) -> Text:
     return Text.assemble(name, ": ", text(state, _STYLES.get(state, "")), text(f" ({about})"))
 
 
+def _line(message: str, style: str = "") -> Text:
+    return text(shortened(message, _LONGEST), style)
+
+
+def _some(names: list[str]) -> str:
+    """Long names tend to differ at their ends."""
+    return some([shortened(name, 60) for name in names[:3]] + names[3:])
+
+
 def _section(heading: str, lines: list[Text]) -> list[Text]:
     return [Text(), Text(heading, "bold"), *(Text("  ") + line for line in lines)] if lines else []
 
@@ -120,6 +132,8 @@ def _about(node: NodeStatus) -> str:
     failure = node.failure
     if node.state == "held" or not failure or (node.state == "waiting" and not node.not_before):
         return f"{node.state}: {node.reason}" if node.state == "held" else node.reason
+    if failure.cause == "script" and failure.line:
+        return failure.line  # which names the script, and its code
     what = (
         f"out of {failure.cause}"
         if failure.cause in OUT_OF
@@ -135,8 +149,8 @@ def _group_lines(top: Status, state: str, groups: list[_Group]) -> Iterator[Text
     most = _MOST_GROUPS if state == "failed" else _MOST_LINES
     for group in groups[:most]:
         names, status = [node.name for node in group.nodes], group.status
-        yield Text.assemble(text(f"{len(names):,} x ", "bold"), text(group.title[:_WIDTH]))
-        who = some([name[:60] for name in names])
+        yield Text.assemble(text(f"{len(names):,} x ", "bold"), _line(group.title))
+        who = _some(names)
         if status is not top:
             who += f" in {short_path(status.paths.source)}"
         if state == "waiting":
@@ -147,8 +161,8 @@ def _group_lines(top: Status, state: str, groups: list[_Group]) -> Iterator[Text
         else:
             blocked = [name for name in status.graph.below(names) if name in status.nodes]
             if blocked:
-                who += f"; {'blocks' if len(names) == 1 else 'they block'} {some(sorted(blocked))}"
-        yield text(f"    {who}"[: 2 * _WIDTH], "dim")
+                who += f"; {'blocks' if len(names) == 1 else 'they block'} {_some(sorted(blocked))}"
+        yield _line(f"    {who}", "dim")
     rest = groups[most:]
     if rest:
         nodes = counted(sum(len(group.nodes) for group in rest), "more node")
@@ -158,7 +172,7 @@ def _group_lines(top: Status, state: str, groups: list[_Group]) -> Iterator[Text
 def _unmatched(top: Status) -> Iterator[str]:
     for status in top.with_inner():
         for group in status.unmatched:
-            yield f"{some([name[:60] for name in group.nodes])}: {group.reason}"
+            yield f"{_some(group.nodes)}: {group.reason}"
 
 
 def _learned(top: Status) -> Iterator[str]:
@@ -168,20 +182,21 @@ def _learned(top: Status) -> Iterator[str]:
             trial = "" if pause.is_local else f" Next trial: {clock(pause.next_trial)}."
             ends = clock(door.pause_ends(pause, status.policy))
             end = f"It ends at {ends}, unless more fail" if pause.is_local else f"It ends by {ends}"
-            yield f"{pause_in_words(pause)[: 2 * _WIDTH]}{trial} {end}."
+            yield f"{shortened(pause_in_words(pause), _LONGEST)}{trial} {end}."
         for doubt in knowledge.doubts.values() if status.dagman.is_alive else ():
             when = f" after {clock(doubt.until)}" if doubt.until > time.time() else ""
-            yield f"{doubt_in_words(doubt)[: 2 * _WIDTH]}. If those few fail{when}, they all do."
+            said = shortened(doubt_in_words(doubt), _LONGEST)
+            yield f"{said}. If those few fail{when}, they all do."
         avoiding = [node for node in status.nodes.values() if node.avoids and node.state == "idle"]
         if avoiding:
-            yield f"{some([node.name[:60] for node in avoiding])}: {avoiding[0].avoids}"
+            yield f"{_some([node.name for node in avoiding])}: {avoiding[0].avoids}"
         for level, bars in knowledge.barred.items():
             for name, bar in bars.items():
                 until = f"in quarantine until {clock(bar.until)}" if bar.until else "out"
                 whom = some(list(filter(None, map(status.kind_name, bar.works))))
                 until += f", for {whom}" if whom else ""
                 until += ", from your experience" * bar.is_inherited
-                yield f"The {level} {name} is {until}: {bar.why}"[: 2 * _WIDTH]
+                yield shortened(f"The {level} {name} is {until}: {bar.why}", _LONGEST)
         for work, sizes in knowledge.sizes.items():
             amounts = " and ".join(_size_in_words(*each) for each in sizes.items())
             is_inherited = any(size.is_inherited for size in sizes.values())
@@ -240,6 +255,13 @@ def _next(status: Status, groups: dict[str, list[_Group]]) -> Iterator[str]:
         yield command_line("crabwrap", "submit", dag)
     elif status.state == "running":
         yield command_line("crabwrap", "status", dag, "--watch")
+    elif status.state == "succeeded" and _is_worth_cleaning(status):
+        yield command_line("crabwrap", "clean", dag) + "  # packs the nodes' files into one"
+
+
+def _is_worth_cleaning(top: Status) -> bool:
+    loose = (each for each in top.with_inner() if not os.path.exists(pack_file(each.paths.folder)))
+    return sum(len(each.nodes) for each in loose) >= _MANY_NODES
 
 
 def _argument(path: str) -> str:

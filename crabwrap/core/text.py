@@ -8,6 +8,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
+LONGEST_MESSAGE = 400  # which leaves HTCondor's usual hold reasons whole
+
 
 def printable(text: str, keep: str = "") -> str:
     """Spell out control characters, so that no terminal obeys them."""
@@ -16,8 +18,12 @@ def printable(text: str, keep: str = "") -> str:
     return "".join(c if c.isprintable() or c in keep else ascii(c)[1:-1] for c in text)
 
 
-def last_line(text: str | None) -> str:
-    return (text or "").rstrip().rpartition("\n")[2].strip()[:200]
+def shortened(text: str, most: int = LONGEST_MESSAGE) -> str:
+    """Without its middle: a message starts with what failed, and ends with why."""
+    if len(text) <= most:
+        return text
+    head = (most - 3) // 2
+    return f"{text[:head]}...{text[len(text) - (most - 3 - head) :]}"
 
 
 def is_found(pattern: str, log: str) -> bool:

@@ -30,8 +30,8 @@ def test_the_plots_have_the_figures():
         ["memory", "1", "4 core-hours"],
         ["exit", "1", "1 core-hour"],
     ]
-    assert figures(html, "host") == [["a", "2", "2"], ["b", "0", "1"]]
-    assert figures(html, "site") == [["S", "2", "3"]]
+    assert figures(html, "host") == [["a", "1", "1"], ["b", "0", "1"]]  # not the overrun
+    assert figures(html, "site") == [["S", "1", "2"]]
     assert figures(html, "memory") == [["2 GB", "4 GB", "1", "yes"]]
     assert "<b>83%</b> wasted: 5 core-hours" in html
 

@@ -50,7 +50,7 @@ def test_a_missing_report_is_a_failure_if_the_policy_requires_one():
         (exited(3, log=f"Traceback\n{BUG}\n"), f"exit 3: {BUG}"),
         (killed(9), "signal 9"),
         (held(6, reason="No starter"), "held 6: No starter"),
-        (succeeded(post_code=4), "script 4"),
+        (succeeded(post_code=4), "POST script exited 4"),
         (held(12, reason="No output", exit_code=1, log=BUG), f"exit 1: {BUG}"),
         (lost(), "lost"),
         (ended(cause="host", host="a", message="No GPU", log=BUG), "No GPU"),

@@ -7,9 +7,9 @@ from crabwrap.core.text import (
     counted,
     did_you_mean,
     digest,
-    last_line,
     nearest,
     printable,
+    shortened,
     some,
 )
 
@@ -20,10 +20,10 @@ def test_control_characters_are_spelt_out_unless_they_are_kept():
     assert printable("a\tb\n", keep="\n") == "a\\tb\n"
 
 
-def test_the_last_line_is_the_last_with_words_and_is_short():
-    assert last_line("first\nsecond\n  KeyError: x \r\n\n") == "KeyError: x"
-    assert last_line(None) == last_line(" \n") == ""
-    assert last_line("x" * 999) == "x" * 200
+def test_a_long_text_loses_its_middle():
+    assert shortened("abcdefghij", 10) == "abcdefghij"
+    assert shortened("abcdefghijk", 10) == "abc...hijk"
+    assert len(shortened("x" * 999)) == 400
 
 
 def test_a_count_agrees_with_its_noun():

@@ -1,10 +1,12 @@
 """The sentence that says what happened to an attempt."""
 
+import re
+
 import pytest
 from core.stories import ended, lost
 
 from crabwrap.core.causes import cause_of
-from crabwrap.core.wording import error_line, what_happened, what_is_missing
+from crabwrap.core.wording import error_line, failure_line, what_happened, what_is_missing
 from crabwrap.testing import (
     exited,
     held,
@@ -54,10 +56,24 @@ def test_a_handlers_summary_follows():
     assert said(outcome) == "The job was killed by signal 9. Rank 3 hung in NVTX."
 
 
-def test_other_peoples_words_are_cut_short():
-    assert said(removed("first\nsecond")) == "The job was removed: first."
-    long = removed("x" * 999, findings={"summary": "y" * 999})
-    assert said(long) == f"The job was removed: {'x' * 300}. {'y' * 300}."
+def test_other_peoples_words_keep_their_start_and_their_end():
+    assert said(removed("first\n\n second")) == "The job was removed: first second."
+    long = removed(f"Go{'x' * 999}ne", findings={"summary": f"Hu{'y' * 999}ng"})
+    cut = r"The job was removed: Gox+\.\.\.x+ne\. Huy+\.\.\.y+ng\."
+    assert re.fullmatch(cut, said(long)) and len(said(long)) < 830
+    assert re.fullmatch(r"Gox{196}\.\.\.x{197}ne", error_line(long))
+
+
+def test_a_nodes_own_script_is_named():
+    named = {"findings": {"own_script": "./check.sh"}, "cause": "script"}
+    assert said(ended(pre_code=3, **named)).endswith("PRE script failed with code 3: ./check.sh.")
+    assert failure_line(ended(pre_code=3, **named)) == "PRE script exited 3: ./check.sh"
+    assert failure_line(exited(0, post_code=1, log="No rows", **named)) == (
+        "POST script exited 1: ./check.sh, after the job said: No rows"
+    )
+    killed_post = exited(0, post_code=-9, cause="script")
+    assert failure_line(killed_post) == "POST script was killed by signal 9"
+    assert failure_line(exited(1, log="No rows", cause="exit")) == "No rows"
 
 
 def test_a_file_is_missing_only_if_the_hold_says_so_and_names_it():

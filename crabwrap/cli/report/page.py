@@ -21,7 +21,7 @@ from crabwrap.analysis.usage import KindUsage
 from crabwrap.cli import advice, attempts
 from crabwrap.cli.report.plots import plots
 from crabwrap.core.outcome import Resubmit
-from crabwrap.core.text import counted, printable
+from crabwrap.core.text import counted, printable, shortened
 from crabwrap.core.wording import what_happened
 
 MOST_NODES = 2000
@@ -68,7 +68,7 @@ def _as_text(value: object) -> object:
     """Every value that a template prints passes through here, and is then escaped."""
     if isinstance(value, Markup) or not isinstance(value, str):
         return value
-    return printable(value[:_LONGEST_TEXT], keep="\n") + "…" * (len(value) > _LONGEST_TEXT)
+    return printable(shortened(value, _LONGEST_TEXT), keep="\n")
 
 
 def _rows(summary: Summary, template: jinja2.Template) -> tuple[list[Markup], Counter[str]]:

@@ -130,7 +130,7 @@ def _waste(summary: Summary) -> Plot:
 
 
 def _failure_rates(kind: str, places: Mapping[str, Tally]) -> Plot:
-    plot = Plot(kind, f"Failure rate by {kind}", f"No attempt has a recorded {kind}.")
+    plot = Plot(kind, f"Failure rate by {kind}", f"No attempt says anything of a {kind}.")
     if not places:
         return plot
     worst = sorted(places.items(), key=lambda item: (-item[1].least_rate, item[0]))[:_MOST_BARS]
@@ -141,7 +141,7 @@ def _failure_rates(kind: str, places: Mapping[str, Tally]) -> Plot:
     ]
     ticks = [{"value": n, "label": f"{n}%"} for n in (0, 50, 100)]
     plot.svg = _bars(plot.title, bars, range=(0, 100), y_labels=ticks)
-    plot.note = "Failures out of attempts."
+    plot.note = "Failures out of attempts, apart from those that no host can have caused."
     if len(places) > len(worst):
         plot.note += f" These are the worst {len(worst)} of {counted(len(places), kind)}."
     rows = [(name, f"{one.failures:,}", f"{one.attempts:,}") for name, one in worst]

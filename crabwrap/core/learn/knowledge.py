@@ -38,6 +38,7 @@ class Place(Record):
     site: str | None = None
     runs: int = 0
     failures: int = 0
+    own_failures: int = 0  # of those, the ones that were the job's or the access point's doing
     strikes: int = 0  # its quarantines since it last did well, each of which doubles the next
     marks: list[Mark] = []
     in_a_row: int = 0  # how many of the last marks came with no success of any kind between

@@ -15,8 +15,8 @@ from crabwrap.core.causes import (
 )
 from crabwrap.core.node import Renewal
 from crabwrap.core.record import Record
-from crabwrap.core.text import digest
-from crabwrap.core.wording import error_line
+from crabwrap.core.text import digest, shortened
+from crabwrap.core.wording import error_line, failure_line
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -47,6 +47,7 @@ _IMPORTS = ("ImportError", "ModuleNotFoundError")  # a bug, or a file system tha
 WINDOW = 64  # of a kind's latest results
 SAME_TIME_S = 2  # jobs that start together are logged this far apart
 _MOST_EARLIER = 20
+_MOST_COMPARED = 1000  # characters of an error line
 
 
 class FailedRun(Record):
@@ -205,7 +206,7 @@ def observe(
         reruns=[
             FailedRun(host=host, site=run.get("site"), wall_s=run.get("wall_s") or 0)
             for run in reruns
-            if (host := run.get("host"))
+            if (host := run.get("host")) and not run.get("short_of")
         ],
     )
     # What was learned afterwards, such as that the host is bad, is no part of what was seen.
@@ -252,26 +253,30 @@ def _add_failure(seen: Observation, outcome: Outcome, cause: Cause) -> None:
     guilty = outcome.guilty_hosts
     if guilty and outcome.host not in guilty:
         seen.host, seen.site = guilty[0], None
-    line = error_line(outcome)
+    line = error_line(outcome, _MOST_COMPARED)
     code = outcome.code or outcome.signal or outcome.hold_code or outcome.post_code
     general = re.sub(rf"(?<!\w){re.escape(outcome.node)}(?!\w)|{_VARYING}", "#", line)
     seen.cause, seen.held = cause, outcome.hold_code is not None
     seen.signature = digest(f"{cause} {code} {general}")
-    seen.text = f"{cause}{f' {code}' if code else ''}{f': {line}' if line else ''}"
+    told = f"{cause}{f' {code}' if code else ''}{f': {shortened(line)}' if line else ''}"
+    seen.text = failure_line(outcome) if cause == "script" else told
     seen.blameable = bool(
         seen.host
-        and CAUSES[cause].blames_host
-        and not _spares_host(outcome)
-        and not is_blameless(outcome, cause)
+        and can_blame_host(outcome, cause)
         and not (seen.suspected and _looks_short(outcome))
     )
     if cause == "host" and seen.host:
-        seen.proof, seen.text = [seen.host], outcome.message or line or "a probe failed"
+        seen.proof, seen.text = [seen.host], shortened(outcome.message or line or "a probe failed")
     seen.has_line, seen.has_own_retry = bool(line), outcome.own_retries is not None
     seen.is_bug = line.startswith(_BUGS)
     seen.is_passing = seen.blameable and (
         cause in ("input", "output") or _names_passing_fault(line)
     )
+
+
+def can_blame_host(outcome: Outcome, cause: Cause) -> bool:
+    """Whether the host on which it ran may be behind this failure."""
+    return CAUSES[cause].blames_host and not (_spares_host(outcome) or is_blameless(outcome, cause))
 
 
 def _looks_short(outcome: Outcome) -> bool:

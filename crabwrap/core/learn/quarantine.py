@@ -49,7 +49,9 @@ def note(knowledge: Knowledge, seen: Observation) -> None:
     for level, place in _places(knowledge, seen.host, seen.site, bool(seen.cause)):
         if not seen.cause:
             _clear(place, seen.work)
-        elif seen.blameable and not elsewhere:
+            continue
+        place.own_failures += not seen.blameable or seen.cause == "memory"
+        if seen.blameable and not elsewhere:
             _add(place, level, mark)
     if seen.blameable and not knowledge.bar_on(seen.host, seen.site, seen.work):
         for host in elsewhere:
