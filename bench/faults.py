@@ -181,8 +181,8 @@ def hook_seconds(folder: Path, nodes: int = 10) -> float:
     dag = Offline(folder, "".join(f"JOB n{n} a.sub\n" for n in range(nodes)))
     env, times = {**os.environ, **dag.env}, []
     for node in (f"n{n}" for n in range(nodes)):
-        times.append(measure(dag.argv("pre", node), folder, env)[0])
-        times.append(measure(dag.argv("post", node, dag.run_job(0, node), 0), folder, env)[0])
+        times.append(measure(dag.command("pre", node), folder, env)[0])
+        times.append(measure(dag.command("post", node, dag.run_job(0, node), 0), folder, env)[0])
     return statistics.median(times)
 
 

@@ -17,6 +17,7 @@ from pathlib import Path
 
 from bench import _full
 from bench._common import ROOT, inside_a_pool, measure, table
+from bench._waiting import TARGET_CORES, waiting_cost
 from bench.scale import finish_nodes
 from crabwrap.attempt.learning import changing
 from crabwrap.core.learn.knowledge import MOST_PLACES
@@ -125,7 +126,7 @@ class Dag(Offline):
         if node in self.distant:
             self.append(exited(self.distant[node], code))
         job = self.distant.get(node) or self.run_job(code, node, self.host())
-        return self.argv("post", node, job, code)
+        return self.command("post", node, job, code)
 
     def end_a_quarantine(self) -> None:
         """Bars a host until a moment ago. The next hook to look has to tell the queue."""
@@ -138,13 +139,13 @@ def steps(dag: Dag, turn: int) -> Iterator[Step]:
     """Each with the exit code that it must give."""
     good, bad, node, waiter, *rare = (f"n{NODES_A_TURN * turn + i}" for i in range(NODES_A_TURN))
     yield BARE, [sys.executable, "-c", "pass"], 0
-    yield "PRE, first attempt", dag.argv("pre", node), 0
+    yield "PRE, first attempt", dag.command("pre", node), 0
     yield "POST after a failure", dag.ending(node, 1), 1
-    yield "PRE after a failure", dag.argv("pre", node), 0
+    yield "PRE after a failure", dag.command("pre", node), 0
     yield "POST after a success", dag.ending(node, 0), 0
     assert dag.pre(waiter) == 0
     yield "POST, a failure that waits", dag.ending(waiter, 9), 1
-    yield "PRE, a deferral", dag.argv("pre", waiter), 4
+    yield "PRE, a deferral", dag.command("pre", waiter), 4
     yield "POST, a distant success", dag.ending(good, 0), 0
     yield "POST, a distant failure", dag.ending(bad, 1), 1
 
@@ -153,7 +154,7 @@ def steps(dag: Dag, turn: int) -> Iterator[Step]:
     yield "POST that reads its peers", dag.ending(reader, 1, "the database is down"), 1
     for answer in dag.state.glob("pool-*.json"):
         answer.unlink()
-    yield ASKS, dag.argv("pre", reader), 0
+    yield ASKS, dag.command("pre", reader), 0
     dag.end_a_quarantine()
     yield PUSHES, dag.ending(pusher, 1), 1
 
@@ -188,15 +189,8 @@ def timed(dags: dict[str, Dag], turns: int, clock: Callable[[], float]) -> tuple
     return medians, peaks
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--turns", type=int, default=25)
-    parser.add_argument("--nodes", type=int, nargs="+", default=[200, 100_000])
-    parser.add_argument("--cpu", action="store_true", help="CPU time, for a busy machine")
-    parser.add_argument("--policy", choices=["default", "thrifty"], default="default")
-    options = parser.parse_args()
-    inside_a_pool("bench.hooks")  # so that any question to the collector is paid for
-    compileall.compile_dir(ROOT / "crabwrap", quiet=1)  # as an install does
+def each_hook(options: argparse.Namespace) -> bool:
+    """Returns whether a target was missed."""
     turns, sizes = options.turns + WARM_UP, {f"{n:,} nodes": (n, "") for n in options.nodes}
     for full in ("experience", "store"):  # a full store has a full experience beside it
         sizes[f"{max(options.nodes):,} nodes, a full {full}"] = (max(options.nodes), full)
@@ -214,6 +208,27 @@ def main() -> None:
         is_large = name not in MAY_BE_LARGER and peaks[name] >= MOST_MB
         missed |= name not in RARER and (max(ratios) > TARGET or is_large)
     table(["Median", *sizes, "Peak MB", "Target"], rows)
+    return missed
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--turns", type=int, default=25, help="0 leaves that part out")
+    parser.add_argument("--nodes", type=int, nargs="+", default=[200, 100_000])
+    parser.add_argument("--cpu", action="store_true", help="CPU time, for a busy machine")
+    parser.add_argument("--policy", choices=["default", "thrifty"], default="default")
+    parser.add_argument("--waiting", type=int, default=5000, help="nodes; 0 leaves that part out")
+    options = parser.parse_args()
+    inside_a_pool("bench.hooks")  # so that any question to the collector is paid for
+    compileall.compile_dir(ROOT / "crabwrap", quiet=1)  # as an install does
+    missed = options.turns and each_hook(options)
+    if options.waiting:
+        with tempfile.TemporaryDirectory() as temporary:
+            cores, rate, poll = waiting_cost(Path(temporary, "waiting"), options.waiting)
+        heading = ["Waiting nodes", "Poll", "Polls a second", "Cores, with DAGMan's", "Target"]
+        row = [f"{options.waiting:,}", f"{poll} s", f"{rate:.1f}", f"{cores:.3f}", TARGET_CORES]
+        table(heading, [row])
+        missed |= cores >= TARGET_CORES
     sys.exit("A target was missed." if missed else 0)
 
 

@@ -85,9 +85,15 @@ class Offline:
             "_CONDOR_DAGMAN_LOG": f"{self.path}/my.crab.dag.dagman.out",
         }
 
-    def argv(self, hook, node, job="", returned=""):
+    def command(self, hook, node, job="", returned=""):
+        """What DAGMan runs: the gate, and the hook behind it."""
         values = {"$NODE": node, "$JOBID": f"{job}.0", "$RETURN": str(returned)}
         return [values.get(word, word) for word in self.scripts[hook, node].split()]
+
+    def argv(self, hook, *words):
+        """The hook alone."""
+        command = self.command(hook, *words)
+        return command[command.index(hook) + 2 :]
 
     @contextmanager
     def inside(self):

@@ -61,6 +61,7 @@ class NodeStatus:
     job: Job | None = None  # one that is held
     more_to_release: tuple[str, int] | None = None  # the attribute that it ran out of, doubled
     resubmitted = False  # and not yet started again
+    is_blocked = False  # by a failed or parked node above it
     for_next_run = False  # since this run's DAGMan has given it up
 
     def __init__(self, name: str) -> None:
@@ -68,7 +69,7 @@ class NodeStatus:
 
     def to_json(self) -> dict[str, Any]:
         fields = ("name", "state", "retries", "resubmits", "not_before", "reason")
-        return {name: getattr(self, name) for name in fields}
+        return {**{name: getattr(self, name) for name in fields}, "blocked": self.is_blocked}
 
 
 @dataclass
@@ -83,6 +84,8 @@ class Status:
     bad_files: dict[str, dict[str, Any]] = field(default_factory=dict)
     inner: dict[str, Status] = field(default_factory=dict)  # by the name of its SUBDAG node
     unmatched: list[Unmatched] = field(default_factory=list)
+    is_halted: bool = False
+    is_plain: bool = False  # the newest run is plain DAGMan's
     usage: Usage | None = None  # under a policy that does not lower requests
 
     @cached_property
@@ -155,6 +158,8 @@ class Status:
             "dag": self.paths.source,
             "state": self.state,
             "dagman": {"state": self.dagman.state, "cluster": self.dagman.cluster},
+            "halted": self.is_halted,
+            "plain": self.is_plain,
             "counts": self.counts,
             "warnings": self.warnings,
             "learned": {

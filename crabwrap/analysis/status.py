@@ -6,14 +6,20 @@ import os
 import time
 from collections.abc import Iterator, Sequence
 
-from crabwrap.analysis.dagman import dagman_of
+from crabwrap.analysis.dagman import (
+    as_plain,
+    dagman_of,
+    is_halted,
+    newer_plain_dagman,
+    rescue_from_unwrap,
+)
 from crabwrap.analysis.idle import why_idle
 from crabwrap.analysis.standing import Failure, NodeStatus, Status
 from crabwrap.analysis.usage import Usage
 from crabwrap.analysis.waits import barred_in, what_it_avoids, why_held, why_queued
 from crabwrap.condor.classads import evaluated
 from crabwrap.condor.dag import read_dag
-from crabwrap.condor.dagman import said_last
+from crabwrap.condor.dagman import directory_of, rescue_written, said_last
 from crabwrap.condor.events import jobs_by_node
 from crabwrap.condor.job import Job
 from crabwrap.condor.outcomes import outcome_of
@@ -23,18 +29,33 @@ from crabwrap.core.causes import RESOURCES, cause_of
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.growth import worth_asking
 from crabwrap.core.learn import door
+from crabwrap.core.learn.knowledge import Knowledge
 from crabwrap.core.node import Node
-from crabwrap.core.text import counted, some
+from crabwrap.core.policy import Policy
+from crabwrap.core.text import command_line, counted, some
 from crabwrap.core.units import round_up
 from crabwrap.core.wording import error_line, what_is_missing
 from crabwrap.loading.cache import policy_in_force
 from crabwrap.store.graph import Graph
 from crabwrap.store.learned import load_knowledge
 from crabwrap.store.node import all_nodes
-from crabwrap.store.paths import Paths
+from crabwrap.store.paths import Paths, short_path
 from crabwrap.store.pushed import load_pushed
 from crabwrap.store.run import DagRun, load_run
 from crabwrap.store.wrapping import load_wrapping
+
+
+def newest_status(paths: Paths, ask: bool = True) -> Status:
+    """Of the DAG's newest run, which may be plain DAGMan's."""
+    dagman = newer_plain_dagman(paths, ask)
+    if dagman is None:
+        return status_of(paths, ask)
+    plain = as_plain(paths)
+    graph = Graph.of(read_dag(paths.source, directory_of(paths.source)), (), {})
+    nodes = {name: NodeStatus(name) for name in graph.names}
+    status = Status(plain, dagman, Policy(), graph, Knowledge.blank(), nodes, is_plain=True)
+    _read_dagmans_files(status, DagRun(), {})
+    return status
 
 
 def status_of(paths: Paths, ask: bool = True, above: Sequence[str] = ()) -> Status:
@@ -64,18 +85,7 @@ def status_of(paths: Paths, ask: bool = True, above: Sequence[str] = ()) -> Stat
     status.usage = None if policy.sizing.lower else Usage(policy)
     damaged: list[str] = []
     tokens = _read_states(status, run, damaged)
-    _read_log(status, run, tokens)
-    rescue = latest_rescue(paths.wrapped)
-    is_current = not dagman.is_alive and dagman.has_written(rescue)
-    _read_dagmans_word(status, run, tokens, rescue, is_current)
-    for name in graph.below(name for name, node in nodes.items() if node.state == "failed"):
-        if name in nodes and nodes[name].state == "pending":
-            nodes[name].state = "futile"
-    if not (is_current or dagman.exit_code):  # else only the rescue file can say that one is done
-        _pass_noops(status)
-    if dagman.exit_code and not any(node.state == "failed" for node in nodes.values()):
-        said = said_last(f"{paths.wrapped}.dagman.out", "ERROR: ").partition("\n")[0]
-        status.warnings.append(f"DAGMan exited {dagman.exit_code} with no failed node. {said}")
+    _read_dagmans_files(status, run, tokens)
     status.warnings += _troubles(status, damaged)
     if ask and dagman.is_alive:
         status.note_unmatched(why_idle(status, run, barred_in(status)))
@@ -84,6 +94,43 @@ def status_of(paths: Paths, ask: bool = True, above: Sequence[str] = ()) -> Stat
             is_live = ask and nodes[name].state == "running"
             status.inner[name] = status_of(Paths.of(source), is_live, [*above, paths.source])
     return status
+
+
+def _read_dagmans_files(status: Status, run: DagRun, tokens: dict[str, str]) -> None:
+    paths, dagman, nodes = status.paths, status.dagman, status.nodes
+    _read_log(status, run, tokens)
+    rescue = latest_rescue(paths.wrapped)
+    if unwrapped := not rescue and rescue_from_unwrap(paths):
+        again = command_line("condor_submit_dag", short_path(paths.source))
+        rescue = unwrapped
+        status.warnings.append(f"It is unwrapped. Plain DAGMan goes on with it at: {again}")
+    elif dagman.exit_code and not (rescue or status.is_plain) and rescue_written(paths.wrapped):
+        status.warnings.append(
+            "Its rescue file is gone, so its finished nodes no longer count:"
+            " crabwrap submit starts over."
+        )
+    is_current = not dagman.is_alive and dagman.has_written(rescue)
+    _read_dagmans_word(status, run, tokens, rescue, is_current)
+    _note_blocked(status)
+    if not (is_current or dagman.exit_code):  # else only the rescue file can say that one is done
+        _pass_noops(status)
+    status.is_halted = is_halted(paths, dagman) and status.state != "succeeded"
+    has_failed = any(node.state == "failed" for node in nodes.values())
+    if dagman.exit_code and not (has_failed or status.is_halted or unwrapped):
+        said = said_last(f"{paths.wrapped}.dagman.out", "ERROR: ").partition("\n")[0]
+        status.warnings.append(f"DAGMan exited {dagman.exit_code} with no failed node. {said}")
+
+
+def _note_blocked(status: Status) -> None:
+    """While DAGMan runs, the nodes below a parked one may yet have their turn in this run."""
+    nodes = status.nodes.values()
+    failed = [node.name for node in nodes if node.state == "failed"]
+    stopped = [node.name for node in nodes if node.state == "parked"]
+    for above, is_futile in ((failed, True), (stopped, not status.dagman.is_alive)):
+        for name in status.graph.below(above) & status.nodes.keys():
+            node = status.nodes[name]
+            if node.state == "pending":
+                node.state, node.is_blocked = "futile" if is_futile else "pending", True
 
 
 def _graph(paths: Paths) -> Graph:

@@ -9,7 +9,7 @@ from crabwrap.core.decision import DEFER, FAIL, GO_ON, RETRY, SKIP
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.node import Answer, Pending
 from crabwrap.core.outcome import Outcome
-from crabwrap.store.files import write_text
+from crabwrap.store.files import remove, write_text
 from crabwrap.store.node import load_node, save_node
 
 TYPE_CHECKING = False
@@ -53,7 +53,29 @@ def prepare(context: Context) -> Preparation:
         if current is not node:
             save_node(folder, current)
         answer = current.before_job(policy, run.number, time.time(), is_news)
-        return Preparation.restore(answer.to_json()) if answer else _start(context, current)
+        result = Preparation.restore(answer.to_json()) if answer else _start(context, current)
+        if context.plan:
+            _tell_gate(context, current, result, is_own=answer is not None)
+        return result
+
+
+def _tell_gate(context: Context, node: Node, answer: Answer, is_own: bool) -> None:
+    """`is_own` is false if only the DAG's knowledge can have held the node back."""
+    folder, policy = context.folder, context.policy
+    until = answer.not_before
+    if node.state == "parked" and node.last_attempt:
+        until = node.last_attempt.decided + policy.limits.park
+    if answer.exit_code != DEFER or until is None:
+        remove(folder.wait_file(node.name))
+        return
+    from crabwrap.store.notice import peek_notice
+    from crabwrap.store.waiting import Wait, note_wait
+
+    wait, notice = Wait(until=until) if is_own else Wait(keys=node.wait_keys), peek_notice(folder)
+    if awaited := node.awaited_path:
+        wait.awaited = os.path.join(context.directory, awaited[0])
+    held = notice.waits if notice.policy == policy.hash else {}
+    note_wait(folder, node.name, wait, policy.hash, held)
 
 
 def _has_come(context: Context, path: str, is_folder: bool) -> bool:

@@ -7,6 +7,8 @@ import time
 
 from crabwrap.condor import dagman
 from crabwrap.condor.events import begins_before
+from crabwrap.store.folder import source_name
+from crabwrap.store.halt import link_ahead
 from crabwrap.store.run import DagRun, load_run, save_run, start_afresh
 
 TYPE_CHECKING = False
@@ -78,6 +80,7 @@ def _next_run(folder: Folder, old: DagRun, caller: dagman.Caller) -> DagRun:
         always_post="-alwaysrunpost" in flags
         or (always_post and "-dontalwaysrunpost" not in flags),
         stale=None,
+        top=None,
     )
     is_resubmit = True
     wrapping = load_wrapping(folder)
@@ -86,6 +89,8 @@ def _next_run(folder: Folder, old: DagRun, caller: dagman.Caller) -> DagRun:
         run.top_cluster = top.cluster if top else None
         is_resubmit = run.top_cluster != old.top_cluster
         run.stale = _stale(wrapping)
+        run.top = source_name(wrapping.top)
+    run.is_halt_linked = bool(wrapping.source) and link_ahead(folder, wrapping, flags)
     if old.cluster and log and os.path.exists(log) and begins_before(log, caller.cluster):
         return run  # it has recovered, and goes on with the old log
 
@@ -99,8 +104,13 @@ def _next_run(folder: Folder, old: DagRun, caller: dagman.Caller) -> DagRun:
     )
     if old.cluster and (caller.starts_over or not goes_on):
         start_afresh(folder)
-    elif old.cluster and is_resubmit and not old.chosen:
+        return run
+    if old.cluster and is_resubmit and not old.chosen:
         run.renewals += 1
+    if rescue and not run.numbered:
+        from crabwrap.attempt.undone import reopen_undone
+
+        reopen_undone(folder, old, rescue)
     return run
 
 

@@ -1,4 +1,4 @@
-"""`crabwrap wrap` and `crabwrap submit`."""
+"""`crabwrap wrap`, `unwrap` and `submit`."""
 
 from __future__ import annotations
 
@@ -10,9 +10,9 @@ import click
 from crabwrap.cli.options import DAG, policy_option, set_option
 from crabwrap.cli.terminal import say, warn
 from crabwrap.core.errors import CrabwrapError
-from crabwrap.core.text import command_line
+from crabwrap.core.text import command_line, counted
 from crabwrap.launch.wrap import choose_policy, guess_directory, locate_to_wrap, wrap_for_run
-from crabwrap.store.paths import Paths, short_path
+from crabwrap.store.paths import Paths, locate, short_path
 
 wait_option = click.option(
     "--wait",
@@ -40,9 +40,56 @@ def wrap_command(dag: str, policy: str | None, settings: Sequence[str], usedagdi
     click.echo(os.fsencode(short_path(paths.wrapped)))
 
 
-@click.command("submit")
+@click.command("unwrap")
 @click.argument("dag", type=DAG)
-@click.argument("flags", metavar="[-- FLAGS]", nargs=-1, type=click.UNPROCESSED)
+def unwrap_command(dag: str) -> None:
+    """Go back to plain DAGMan, with the finished nodes kept.
+
+    \b
+    Examples:
+      crabwrap unwrap my.dag && condor_submit_dag my.dag
+    """
+    from crabwrap.launch.unwrap import unwrap
+
+    paths = locate(dag)
+    unwrapped, name = unwrap(paths), short_path(paths.source)
+    if unwrapped.rescue:
+        kept = counted(unwrapped.done, "finished node")
+        say(f"{short_path(unwrapped.rescue)} keeps {kept}.")
+    else:
+        say(f"{name} has no rescue file, so every node will run.")
+    say(f"Go on with: {command_line('condor_submit_dag', name)}")
+
+
+class _TakesFlags(click.Command):
+    """condor_submit_dag's flags have one dash, and ours two: so `--` can be left out."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        options = (p for p in self.params if isinstance(p, click.Option))
+        with_value = {name for option in options if not option.is_flag for name in option.opts}
+        end = args.index("--") if "--" in args else len(args)
+        ours: list[str] = []
+        rest: list[str] = []
+        for word in args[:end]:
+            is_value = bool(ours) and ours[-1] in with_value
+            (ours if is_value or word[:2] == "--" or word == "-h" else rest).append(word)
+        if len(rest) > 1 and rest[0].startswith("-"):
+            rest.insert(0, rest.pop(_dag_among(rest)))
+        return super().parse_args(ctx, [*ours, "--", *rest, *args[end + 1 :]])
+
+
+def _dag_among(words: Sequence[str]) -> int:
+    """condor_submit_dag takes the DAG after its flags, or between them."""
+    named = [n for n, word in enumerate(words) if not word.startswith("-")]
+    if not named:
+        raise click.UsageError("Name the DAG too: crabwrap submit DAG FLAGS")
+    dags = [n for n in named if words[n].lower().endswith(".dag") and os.path.isfile(words[n])]
+    return (dags or [n for n in named if os.path.isfile(words[n])] or named)[-1]
+
+
+@click.command("submit", cls=_TakesFlags)
+@click.argument("dag", type=DAG)
+@click.argument("flags", metavar="[FLAGS]", nargs=-1, type=click.UNPROCESSED)
 @policy_option
 @set_option
 @wait_option
@@ -54,8 +101,8 @@ def submit_command(
     \b
     Examples:
       crabwrap submit my.dag --wait
-      crabwrap submit my.dag --policy policy.toml -- -maxjobs 200
-      crabwrap submit my.dag -- -force     # start afresh
+      crabwrap submit my.dag --policy policy.toml -maxjobs 200
+      crabwrap submit my.dag -force     # start afresh
     """
     from crabwrap.launch.submit import wrap_and_submit
 

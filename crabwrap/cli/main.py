@@ -16,6 +16,7 @@ from crabwrap.core.text import printable
 COMMANDS = {
     "submit": "launch",
     "wrap": "launch",
+    "unwrap": "launch",
     "resubmit": "resubmit",
     "status": "status",
     "explain": "explain",
@@ -48,6 +49,11 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> object:
         try:
             return super().invoke(ctx)
+        except click.NoSuchOption as error:
+            if ctx.invoked_subcommand not in ("wrap", "submit", "resubmit"):
+                raise
+            hint = "Flags for condor_submit_dag go after `crabwrap submit DAG --`."
+            raise click.UsageError(f"{error.format_message()}\n{hint}", error.ctx) from None
         except BrokenPipeError:  # as in `crabwrap history my.dag | head`
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             ctx.exit(0)

@@ -14,7 +14,7 @@ from rich.progress_bar import ProgressBar
 from rich.text import Text
 
 from crabwrap.analysis.standing import Status, Unmatched
-from crabwrap.analysis.status import status_of
+from crabwrap.analysis.status import newest_status
 from crabwrap.cli.options import DAG, json_option
 from crabwrap.cli.status_view import counts_line, view
 from crabwrap.cli.terminal import clock, console, text
@@ -67,7 +67,7 @@ def watched(every: Sequence[Paths], is_done: Callable[[Status], bool]) -> Iterat
         ask = not asked or began > asked + _ASK_EVERY_S
         asked = began if ask else asked
         used = time.process_time()
-        statuses = [status_of(paths, ask) for paths in every]
+        statuses = [newest_status(paths, ask) for paths in every]
         for status in (each for top in statuses for each in top.with_inner()):
             if ask:
                 unmatched[status.paths.source] = status.unmatched

@@ -13,6 +13,7 @@ from rich.text import Text
 from crabwrap.analysis.standing import NodeStatus, Status
 from crabwrap.analysis.waits import doubt_in_words, kind_in_words, pause_in_words
 from crabwrap.cli.terminal import clock, text
+from crabwrap.condor.rescue import latest_rescue
 from crabwrap.core.causes import OUT_OF
 from crabwrap.core.learn import door
 from crabwrap.core.learn.knowledge import Size
@@ -29,6 +30,8 @@ _STYLES = {
     "succeeded": "green",
     "failed": "red",
     "futile": "red",
+    "blocked": "red",
+    "halted": "yellow",
     "parked": "yellow",
     "held": "yellow",
 }
@@ -51,6 +54,11 @@ class _Group:
 
 def counts_line(status: Status) -> Text:
     counts = status.counts
+    # Nodes below a parked one are no less stuck than those below a failed one: one word has both.
+    behind = sum(node.is_blocked and node.state == "pending" for node in status.nodes.values())
+    counts["pending"] -= behind
+    counts["blocked"] = behind and behind + counts["futile"]
+    counts["futile"] *= not behind
     order = (
         "succeeded",
         "running",
@@ -60,6 +68,7 @@ def counts_line(status: Status) -> Text:
         "parked",
         "failed",
         "futile",
+        "blocked",
         "pending",
     )
     parts = [
@@ -96,7 +105,11 @@ def _title(status: Status) -> Text:
     about = _ENDS.get(dagman.state, f"DAGMan {dagman.cluster}")
     if dagman.state == "held":
         about += f": {dagman.note}"
+    about += ", without crabwrap" * status.is_plain
     name, state = text(short_path(status.paths.source), "bold"), status.state
+    if status.is_halted and state != "held":
+        state = "halted"
+        about += ": running jobs finish, and then it ends" * dagman.is_alive
     return Text.assemble(name, ": ", text(state, _STYLES.get(state, "")), text(f" ({about})"))
 
 
@@ -243,20 +256,40 @@ def _next(status: Status, groups: dict[str, list[_Group]]) -> Iterator[str]:
         yield from _with_more(dag, group)
     for each in status.with_inner():
         yield from (group.cure for group in each.unmatched[:_MOST_LINES])
-    if any(each.is_paused for each in status.with_inner()):
+    if status.is_plain:
+        yield from _take_over(status, dag)
+    elif status.is_halted:
+        when = "once it has ended: " * dagman.is_alive
+        yield command_line("crabwrap", "resubmit", dag) + f"  # {when}goes on from here"
+    elif any(each.is_paused for each in status.with_inner()):
         yield command_line("crabwrap", "resubmit", dag) + "  # ends the pause"
     elif dagman.is_alive and any(each.knowledge.doubts for each in status.with_inner()):
         yield command_line("crabwrap", "resubmit", dag) + "  # once mended: ends the wait"
     elif stopped or status.state == "failed":
-        yield command_line("crabwrap", "resubmit", dag) + "  # once the causes are mended" * bool(
-            stopped
-        )
+        when = "  # once the causes are mended" * bool(stopped or dagman.exit_code)
+        yield command_line("crabwrap", "resubmit", dag) + when
     elif status.state == "pending" and not status.paths.by_hand:
         yield command_line("crabwrap", "submit", dag)
     elif status.state == "running":
         yield command_line("crabwrap", "status", dag, "--watch")
     elif status.state == "succeeded" and _is_worth_cleaning(status):
         yield command_line("crabwrap", "clean", dag) + "  # packs the nodes' files into one"
+
+
+def _take_over(status: Status, dag: str) -> Iterator[str]:
+    """From plain DAGMan, with no work lost."""
+    submit = command_line("crabwrap", "submit", dag)
+    if status.dagman.is_alive:
+        if not status.is_halted:
+            yield command_line("touch", f"{dag}.halt") + "  # to take it over: no more nodes start"
+        if held := [node.job for node in status.nodes.values() if node.job][:20]:
+            ids = (f"{job.cluster}.{job.proc}" for job in held)
+            yield command_line("condor_rm", *ids) + "  # or a halted DAG waits for its held jobs"
+        yield command_line("crabwrap", "status", dag, "--watch") + "  # until its jobs have ended"
+        yield f"{submit}  # then: its finished nodes stay finished"
+    elif status.state != "succeeded":
+        has_rescue = bool(latest_rescue(status.paths.source))
+        yield submit + "  # its finished nodes stay finished" * has_rescue
 
 
 def _is_worth_cleaning(top: Status) -> bool:

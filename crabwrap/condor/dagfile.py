@@ -65,8 +65,17 @@ def unquoted(word: str) -> str:
     return word
 
 
+def needs_quotes(path: str) -> bool:
+    return " " in path or "\t" in path or "'" in path or '"' in path
+
+
+def can_be_written(path: str) -> bool:
+    """Inside quotes, DAGMan 25 has escapes and 23 has none."""
+    return not ('"' in path or "\n" in path or ("\\" in path and needs_quotes(path)))
+
+
 def path_word(path: str) -> str:
-    return f'"{path}"' if " " in path or "\t" in path else path
+    return f'"{path}"' if needs_quotes(path) else path
 
 
 def variables(assignments: Sequence[Sequence[object]]) -> tuple[dict[str, str], dict[str, str]]:

@@ -84,6 +84,25 @@ def rescue_written(dag: str) -> str | None:
     return dag + number[-1] if number and "STARTING UP" not in later else None
 
 
+def says_halted(out: str) -> bool:
+    """In the words of DAGMan 23, and of 25."""
+    for halted, resumed in (
+        ("DAG is halted because", "from halted to running"),
+        ("(DAG_STATUS_HALTED)", "DAG status: "),
+    ):
+        since = said_last(out, halted, 1024**2)
+        if since and resumed not in since and "STARTING UP" not in since:
+            return True
+    return False
+
+
+def directory_of(dag: str) -> str:
+    """Where its last DAGMan ran, as far as that tells. Else beside the DAG."""
+    typed = said_last(f"{dag}.dagman.out", "DAG Input file is ").partition("\n")[0]
+    place = dag.removesuffix(f"/{os.path.normpath(typed)}")
+    return os.path.dirname(dag) if place == dag else place
+
+
 def submit_error(out: str | None, node: str) -> str:
     """Why DAGMan could not submit the node's job."""
     said = said_last(out, f" Node {node} job(s)...", 256 * 1024)

@@ -13,6 +13,7 @@ from crabwrap.core.decision import DEFER, FAIL, GO_ON
 from crabwrap.hooks import trouble
 from crabwrap.loading.cache import policy_in_force
 from crabwrap.store.folder import Folder
+from crabwrap.store.halt import pass_on_halt
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 _REQUIRED = {"pre": ("state", "node"), "post": ("state", "node", "job", "return")}
 _OPTIONAL = ("policy", "submit", "log", "plan")
+_FOR_THE_GATE = 64  # by which gate.sh tells our answers from those of a Python that cannot start
 _USAGE = {
     "pre": "--state DIR [--policy P] --node $NODE [--submit FILE] [--log FILE]",
     "post": "--state DIR [--policy P] --node $NODE --job $JOBID --return $RETURN [--log FILE]",
@@ -28,13 +30,15 @@ _USAGE = {
 
 
 def main(hook: str) -> NoReturn:
-    code, message = run_hook(hook, sys.argv[1:])
+    is_gated = sys.argv[1:2] == ["--gated"]
+    code, message = run_hook(hook, sys.argv[1 + is_gated :])
     if message:
         try:
             os.write(2 if code else 1, os.fsencode(f"crabwrap-{hook}: {message}\n"))
         except OSError:
             pass
-    os._exit(code)  # the interpreter's own tidying up would cost a tenth of the hook
+    # The interpreter's own tidying up would cost a tenth of the hook.
+    os._exit(code + _FOR_THE_GATE * is_gated)
 
 
 def run_hook(hook: str, arguments: Sequence[str]) -> tuple[int, str | None]:
@@ -68,7 +72,10 @@ def run_hook(hook: str, arguments: Sequence[str]) -> tuple[int, str | None]:
         )
         if "log" in options:
             context.run.log = os.path.abspath(options["log"])
-        if hook == "pre":
+        is_halted = context.plan and pass_on_halt(folder, context.run)
+        if hook == "pre" and is_halted:
+            code = DEFER
+        elif hook == "pre":
             from crabwrap.attempt.prepare import prepare
 
             code = prepare(context).exit_code

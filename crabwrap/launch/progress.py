@@ -8,15 +8,16 @@ from __future__ import annotations
 
 import os
 
-from crabwrap.analysis.dagman import Dagman, dagman_of
-from crabwrap.analysis.status import status_of
+from crabwrap.analysis.dagman import Dagman, dagman_of, newer_plain_dagman
+from crabwrap.analysis.status import newest_status, status_of
 from crabwrap.condor.dagman import rescue_written
 from crabwrap.condor.rescue import latest_rescue, next_rescue, read_rescue
 from crabwrap.core.errors import CrabwrapError
-from crabwrap.core.text import command_line
+from crabwrap.core.text import command_line, counted
+from crabwrap.launch.plain import has_rescue_to_carry
 from crabwrap.store.files import write_text
 from crabwrap.store.node import all_nodes
-from crabwrap.store.paths import Paths
+from crabwrap.store.paths import Paths, short_path
 from crabwrap.store.run import load_run
 
 
@@ -29,8 +30,12 @@ def is_discarded(paths: Paths) -> bool:
     """Whether a person has deleted the rescue file of a run that left state."""
     last, out = dagman_of(paths, ask=False), f"{paths.wrapped}.dagman.out"
     states = (all_nodes(each.folder) for each in (paths, *paths.inner()))
-    if last.is_alive or _will_resume(paths, last) or not any(map(any, states)):
+    if last.is_alive or has_rescue_to_carry(paths) or _will_resume(paths, last):
         return False
+    if not any(map(any, states)):
+        return False
+    if newer_plain_dagman(paths, ask=False):
+        return True  # that run left no rescue file, and came after all that we know
     if os.path.exists(out):
         written = rescue_written(paths.wrapped)
         return bool(written and not os.path.exists(written))
@@ -47,6 +52,32 @@ def refuse_if_discarded(top: Paths, paths: Paths) -> None:
             f" may no longer count. Nothing was started.\nTo run every node again: {afresh}\n"
             f"To keep the finished nodes, repeat your command after: {go_on}"
         )
+
+
+def refuse_if_succeeded(paths: Paths) -> None:
+    """A plain run counts if the DAG has been wrapped before, or was halted to be taken over."""
+    if newer_plain_dagman(paths, ask=False):
+        matters = load_run(paths.folder).number or os.path.exists(f"{paths.source}.halt")
+    else:
+        matters = dagman_of(paths, ask=False).state != "none" and os.path.isdir(paths.folder.nodes)
+    if matters and newest_status(paths).state == "succeeded":
+        name = short_path(paths.source)
+        again = command_line("crabwrap", "submit", name, "--", "-force")
+        raise CrabwrapError(f"{name} has succeeded already. To run it all again: {again}")
+
+
+def how_it_goes_on(paths: Paths, cluster: int | None) -> str | None:
+    """What a person should know who submits a DAG that has run before."""
+    rescue, name = latest_rescue(paths.wrapped), short_path(paths.source)
+    if not rescue:
+        return None
+    done = counted(len(read_rescue(rescue)[0]), "finished node")
+    afresh = command_line("crabwrap", "submit", name, "--", "-force")
+    first = f"end it with condor_rm {cluster}, and " if cluster else ""
+    return (
+        f"{name} goes on from its last run, and keeps {done} ({short_path(rescue)})."
+        f" To start over instead, {first}use: {afresh}"
+    )
 
 
 def refuse_anothers_state(paths: Paths) -> None:

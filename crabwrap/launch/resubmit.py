@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import translate
 
-from crabwrap.analysis.dagman import dagman_of
+from crabwrap.analysis.dagman import dagman_of, newer_plain_dagman
 from crabwrap.analysis.fit import MOST_NODES, Need, Pool
 from crabwrap.analysis.standing import Status
 from crabwrap.analysis.status import status_of
@@ -23,8 +23,8 @@ from crabwrap.core.outcome import Resubmit
 from crabwrap.core.text import command_line, nearest, some
 from crabwrap.hooks import trouble
 from crabwrap.launch.leftovers import settle_leftovers
-from crabwrap.launch.progress import refuse_anothers_state, refuse_if_discarded
-from crabwrap.launch.submit import check_setup, submit
+from crabwrap.launch.progress import refuse_anothers_state, refuse_if_discarded, refuse_if_succeeded
+from crabwrap.launch.submit import check_setup, has_flag, refuse_if_running_plain, submit
 from crabwrap.launch.wrap import choose_policy, guess_directory, wrap_for_run
 from crabwrap.loading.cache import policy_in_force
 from crabwrap.store.folder import Folder
@@ -55,6 +55,12 @@ def check_can_go_on(paths: Paths, record_only: bool) -> None:
     if not record_only:
         check_setup(())
     refuse_anothers_state(paths)
+    refuse_if_running_plain(paths)
+    if newer_plain_dagman(paths, ask=False):
+        refuse_if_succeeded(paths)
+        if not load_run(paths.folder).number:
+            cure = command_line("crabwrap", "submit", short_path(paths.source))
+            raise CrabwrapError(f"{paths.source} has run without crabwrap only. Use: {cure}")
     for each in (paths, *paths.inner()):
         # Hooks can run with no DAGMan of ours, and then no rescue file is to be expected.
         if not record_only or dagman_of(each, ask=False).state != "none":
@@ -73,7 +79,9 @@ def refresh(
         raise CrabwrapError(f"{paths.source} has not run yet. Start it with: {cure}")
     chosen = choose_policy(paths, policy, settings, lenient=before.dagman.is_alive)
     if not paths.by_hand:
-        wrap_for_run(paths, chosen, _directory(paths), load_wrapping(paths.folder).usedagdir, warn)
+        last = load_wrapping(paths.folder)
+        usedagdir = last.usedagdir or has_flag(last.flags, "usedagdir", 3)
+        wrap_for_run(paths, chosen, _directory(paths), usedagdir, warn)
     for each in () if before.dagman.is_alive else (paths, *paths.inner()):
         settle_leftovers(each.folder)
     return status_of(paths)

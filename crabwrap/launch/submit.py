@@ -7,10 +7,10 @@ import os
 import shutil
 from collections.abc import Callable, Sequence
 
-from crabwrap.analysis.dagman import Dagman, dagman_of
-from crabwrap.analysis.status import status_of
+from crabwrap.analysis.dagman import Dagman, as_plain, dagman_of, newer_plain_dagman
+from crabwrap.attempt.undone import reopen_undone
 from crabwrap.condor.commands import BusyError, CondorError, patiently, run_once, settings
-from crabwrap.condor.rescue import latest_rescue
+from crabwrap.condor.rescue import latest_rescue, retire_rescues
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.policy import Policy
 from crabwrap.core.text import command_line
@@ -18,14 +18,17 @@ from crabwrap.launch.hosts import rebuild_knowledge
 from crabwrap.launch.leftovers import settle_leftovers
 from crabwrap.launch.programs import check_hooks
 from crabwrap.launch.progress import (
+    how_it_goes_on,
     is_discarded,
     keep_progress,
     refuse_anothers_state,
     refuse_if_discarded,
+    refuse_if_succeeded,
 )
 from crabwrap.launch.wrap import wrap_for_run
 from crabwrap.store.experience import Experience
 from crabwrap.store.files import remove
+from crabwrap.store.halt import link_ahead
 from crabwrap.store.node import all_nodes
 from crabwrap.store.paths import Paths, short_path
 from crabwrap.store.run import load_run, save_run, start_afresh
@@ -61,14 +64,23 @@ def check_setup(flags: Sequence[str]) -> None:
 
 def refuse_if_running(paths: Paths) -> Dagman:
     dagman = dagman_of(paths, patient=True)
-    unwrapped = dagman_of(Paths(paths.source, paths.source, paths.folder), patient=True)
-    for found in (dagman, unwrapped):
-        if found.is_alive:
-            raise CrabwrapError(
-                f"{paths.source} is running already, as job {found.cluster}."
-                f" Wait for it, or end it with: condor_rm {found.cluster}"
-            )
+    if dagman.is_alive:
+        raise CrabwrapError(
+            f"{paths.source} is running already, as job {dagman.cluster}."
+            f" Wait for it, or end it with: condor_rm {dagman.cluster}"
+        )
+    refuse_if_running_plain(paths)
     return dagman
+
+
+def refuse_if_running_plain(paths: Paths) -> None:
+    if not paths.by_hand and (plain := dagman_of(as_plain(paths), patient=True)).is_alive:
+        halt = command_line("touch", f"{short_path(paths.source)}.halt")
+        raise CrabwrapError(
+            f"{paths.source} is running already, as job {plain.cluster}, without crabwrap.\n"
+            f"To take it over and lose no work: {halt}\n"
+            "Once its running jobs have ended, and DAGMan with them, repeat your command."
+        )
 
 
 def wrap_and_submit(
@@ -76,10 +88,12 @@ def wrap_and_submit(
 ) -> int | None:
     """From the current directory. Returns DAGMan's cluster, or None with -no_submit."""
     check_setup(flags)
-    last, name = refuse_if_running(paths), short_path(paths.source)
+    refuse_if_running(paths)
+    name, is_forced = short_path(paths.source), has_flag(flags, "force", 1)
+    if not is_forced and newer_plain_dagman(paths, ask=False):
+        refuse_if_succeeded(paths)
     if not paths.by_hand:
         wrap_for_run(paths, policy, os.getcwd(), has_flag(flags, "usedagdir", 3), warn)
-    is_forced = has_flag(flags, "force", 1)
     if not (is_forced or _says_where_to_start(flags)):
         refuse_anothers_state(paths)
         # Where an older rescue file is left, it is unclear what the person wants to keep.
@@ -89,10 +103,12 @@ def wrap_and_submit(
         if is_discarded(paths):
             warn(f"The rescue file is gone, so {name} starts over.")
             return submit(paths, [*flags, "-force"], os.getcwd())
-    if not is_forced and last.state != "none" and status_of(paths).state == "succeeded":
-        again = command_line("crabwrap", "submit", name, "--", "-force")
-        raise CrabwrapError(f"{name} has succeeded already. To run it all again: {again}")
-    return submit(paths, flags, os.getcwd())
+    if not is_forced:
+        refuse_if_succeeded(paths)
+    cluster = submit(paths, flags, os.getcwd())
+    if not _says_where_to_start(flags) and (said := how_it_goes_on(paths, cluster)):
+        warn(said)
+    return cluster
 
 
 def submit(paths: Paths, flags: Sequence[str], directory: str) -> int | None:
@@ -103,9 +119,12 @@ def submit(paths: Paths, flags: Sequence[str], directory: str) -> int | None:
         last = refuse_if_running(paths)
         for each in (paths, *paths.inner()):
             if is_forced or (is_discarded(each) and not latest_rescue(each.wrapped)):
+                retire_rescues(each.source)
+                retire_rescues(each.wrapped)
                 start_afresh(each.folder)
                 save_run(each.folder, load_run(each.folder).replace(chosen=False))
                 continue
+            reopen_undone(each.folder, load_run(each.folder), latest_rescue(each.wrapped))
             settle_leftovers(each.folder)
             if not os.path.exists(each.folder.learned_file) and load_run(each.folder).number:
                 rebuild_knowledge(each.folder)
@@ -115,7 +134,10 @@ def submit(paths: Paths, flags: Sequence[str], directory: str) -> int | None:
             _note_submission(paths, flags, directory)
         else:  # its policy is in its SCRIPT lines, and may want this
             Experience().note_in(folder)
-        return _hand_over(paths, flags, directory, last)
+        cluster = _hand_over(paths, flags, directory, last)
+        if not paths.by_hand:
+            link_ahead(folder, load_wrapping(folder), flags)
+        return cluster
 
 
 def _note_submission(paths: Paths, flags: Sequence[str], directory: str) -> None:

@@ -14,18 +14,18 @@ from pathlib import Path
 
 from crabwrap.condor.commands import settings as condor_settings
 from crabwrap.condor.dag import MOST_BYTES, MOST_DEPTH, Dag, Node, read_dag
-from crabwrap.condor.rescue import latest_rescue, next_rescue, read_rescue
 from crabwrap.condor.submit import read_source
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.policy import Policy
 from crabwrap.core.text import digest
+from crabwrap.launch.plain import carry_rescue
 from crabwrap.launch.planner import write_plan
-from crabwrap.launch.rewrite import Rewriter
+from crabwrap.launch.rewrite import Rewriter, is_throttled
 from crabwrap.launch.survey import Survey, can_take_hooks, is_wired_by_hand
 from crabwrap.loading.cache import last_choice, policy_in_force
 from crabwrap.loading.policy_file import PolicyLike, as_origin, load_policy
 from crabwrap.store.experience import Experience
-from crabwrap.store.files import stamp, write_json, write_text
+from crabwrap.store.files import write_json, write_text
 from crabwrap.store.folder import wrapped_name
 from crabwrap.store.graph import Graph
 from crabwrap.store.paths import HEADER, Paths, locate, source_of
@@ -183,7 +183,8 @@ class Wrapper:
                 plan=plan,
                 inner=sorted(set(sources.values())),
                 warnings=survey.warnings,
-                rescue=_carry_rescue(paths, last.rescue),
+                is_throttled=is_throttled(dag, offsets.keys() | inner.keys()),
+                rescue=carry_rescue(paths, last.rescue, {node.name for node in dag.nodes}),
             )
             if len(self._open) > 1:
                 wrapping.top = self._open[0].wrapped
@@ -253,15 +254,3 @@ def _make_writable(paths: Paths) -> None:
             f"The state folder {paths.folder.path} cannot be written: {error.strerror}."
             " Make room, or move the DAG to a folder that you can write."
         ) from None
-
-
-def _carry_rescue(paths: Paths, carried: object) -> object:
-    """Nodes that the unwrapped DAG finished stay finished. A rescue file carries over once."""
-    rescue = latest_rescue(paths.source)
-    if not rescue:
-        return carried
-    mark = [os.path.basename(rescue), *stamp(rescue)[1:2]]
-    if mark != carried:
-        done = read_rescue(rescue)[0] | read_rescue(latest_rescue(paths.wrapped))[0]
-        write_text(*next_rescue(paths.wrapped, done, f"the finished nodes of {mark[0]}"))
-    return mark

@@ -37,6 +37,11 @@ def wrapped_name(source: str) -> str:
     return f"{stem}.crab{suffix}"
 
 
+def source_name(wrapped: str) -> str:
+    stem, suffix = os.path.splitext(wrapped)
+    return stem.removesuffix(".crab") + suffix if stem.endswith(".crab") else stem
+
+
 class Folder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = os.path.abspath(path)
@@ -55,6 +60,8 @@ class Folder:
         self.learned_include = self.file("learned.macros")  # any NAME.inc could be a node's
         self.old_learned_include = self.file("learned.inc")
         self.hooks_log = self.file("hooks.log")
+        self.gate_file = self.file("gate")
+        self.waiting_file = self.file("waiting")
         self.nodes = self.file("nodes")
         self.work = self.file("work")
         self.damaged = self.file("damaged")
@@ -77,6 +84,9 @@ class Folder:
 
     def submit_file(self, node: str) -> str:
         return f"{self.nodes}/{key_of(node)}.sub"
+
+    def wait_file(self, node: str) -> str:
+        return f"{self.nodes}/{key_of(node)}.wait"
 
     def spare_log(self, node: str) -> str:
         """For the stderr of a job that names no file for it."""

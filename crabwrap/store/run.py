@@ -26,6 +26,8 @@ class DagRun(Record):
     renewals: int = 0  # how often a person has started all the failed nodes again
     chosen: bool = False  # `resubmit` has named the nodes that the next run starts again
     top_cluster: int | None = None  # in a sub-DAG, the top DAG's DAGMan
+    top: str | None = None  # and the user's file of that DAG
+    is_halt_linked: bool = False  # see store/halt.py
     numbered: bool = False  # with several DAG files, node A is called 0.A
     always_post: bool = False
     schedd_releases: bool = False

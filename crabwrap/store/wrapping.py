@@ -25,6 +25,7 @@ class Wrapping(Record):
     plan: str = ""
     inner: Sequence[str] = ()  # the sources of its wrapped sub-DAGs
     warnings: Sequence[str] = ()
+    is_throttled: bool = False  # DAGMan may submit a job with no hook just before
     rescue: object = None  # tells which rescue file of the unwrapped DAG has been carried over
     top: str | None = None  # for a sub-DAG: the wrapped top DAG
     digest: str | None = None  # for a sub-DAG: of its source's text

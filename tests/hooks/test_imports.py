@@ -15,12 +15,13 @@ LIBRARY = (
 )
 ALWAYS = """
     hooks.main hooks.trouble attempt.context attempt.runs loading.cache
-    store.files store.folder store.node store.plan store.run
+    store.files store.folder store.halt store.node store.plan store.run
     condor.classads condor.dagman condor.events condor.job condor.notes
     core.causes core.decision core.effects core.errors core.evidence core.history core.node
     core.ladders core.outcome core.policy core.record core.text core.units
 """
 DEFERRING = f"{ALWAYS} attempt.prepare"
+POLLING = f"{DEFERRING} store.checked store.notice store.waiting core.placement"
 STARTING = f"""
     {DEFERRING} attempt.submit_text condor.additions condor.dagfile condor.raises condor.requests
     condor.submit store.checked store.notice attempt.kinds core.kinds core.placement
@@ -80,4 +81,4 @@ def test_a_post(dag, code):
 
 def test_a_poll(dag):
     assert dag.attempt(9) == 1
-    assert not beyond(DEFERRING, dag, "pre", code=4)
+    assert not beyond(POLLING, dag, "pre", code=4)

@@ -1,0 +1,73 @@
+"""Hands a DAG's progress back to plain DAGMan, as a rescue file of the user's own DAG."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+
+from crabwrap.analysis.dagman import newer_plain_dagman
+from crabwrap.analysis.standing import Status
+from crabwrap.analysis.status import status_of
+from crabwrap.attempt.undone import reopen_undone
+from crabwrap.condor.dag import read_dag
+from crabwrap.condor.rescue import latest_rescue, next_rescue, read_rescue, retire_rescues
+from crabwrap.core.errors import CrabwrapError
+from crabwrap.launch.leftovers import settle_leftovers
+from crabwrap.launch.plain import has_rescue_to_carry
+from crabwrap.launch.progress import refuse_if_discarded
+from crabwrap.launch.submit import refuse_if_running
+from crabwrap.store.files import remove, write_text
+from crabwrap.store.paths import Paths, source_of
+from crabwrap.store.run import load_run
+from crabwrap.store.wrapping import load_wrapping
+
+
+@dataclass
+class Unwrapped:
+    rescue: str | None  # from which plain DAGMan will go on
+    done: int  # the nodes that it marks
+
+
+def unwrap(paths: Paths) -> Unwrapped:
+    """The progress moves, so that deleting the new rescue file discards it. The history stays."""
+    if paths.by_hand:
+        raise CrabwrapError(
+            f"{paths.source} names the hooks itself. Take their SCRIPT lines out of it."
+        )
+    if not os.path.exists(paths.folder.dag_file):
+        raise CrabwrapError(f"{paths.source} is not wrapped, so there is nothing to unwrap.")
+    with paths.folder.lock("launch"):
+        refuse_if_running(paths)
+        every = (paths, *paths.inner())
+        if not newer_plain_dagman(paths, ask=False):
+            for each in every:
+                refuse_if_discarded(paths, each)
+            for each in every:
+                reopen_undone(each.folder, load_run(each.folder), latest_rescue(each.wrapped))
+                settle_leftovers(each.folder)
+            _write_rescues(status_of(paths))
+        for each in every:
+            retire_rescues(each.wrapped)
+            if os.path.isfile(each.wrapped) and source_of(each.wrapped):
+                remove(each.wrapped)
+            remove(f"{each.wrapped}.halt")
+            remove(f"{each.wrapped}.lock")
+    rescue = latest_rescue(paths.source)
+    return Unwrapped(rescue, len(read_rescue(rescue)[0]))
+
+
+def _write_rescues(status: Status) -> None:
+    paths = status.paths
+    for name, inner in status.inner.items():
+        if status.nodes[name].state != "succeeded":
+            _write_rescues(inner)
+    if status.dagman.state == "none" and not load_run(paths.folder).number:
+        return  # it has never run
+    if has_rescue_to_carry(paths):
+        return  # the plain DAG's own is newer
+    directory = load_wrapping(paths.folder).directory or os.path.dirname(paths.source)
+    nodes = read_dag(paths.source, directory).nodes
+    # DAGMan marks no other kind of node as done.
+    names = {node.name for node in nodes if node.kind in ("JOB", "SUBDAG")}
+    done = {name for name, node in status.nodes.items() if node.state == "succeeded"} & names
+    write_text(*next_rescue(paths.source, done, "the nodes that finished under crabwrap"))
