@@ -50,5 +50,7 @@ def waiting_cost(path: Path, nodes: int) -> tuple[float, float, int]:
         polls = out.read_bytes()[seen:].count(b"Running PRE script")
     finally:
         said("condor_rm", cluster)
+        while said("condor_q", cluster, "-af", "ClusterId"):
+            time.sleep(1)
     assert polls > nodes / 2, f"only {polls} polls"
     return used / took, polls / took, poll
