@@ -12,6 +12,7 @@ from crabwrap.analysis.sources.entry import Entry
 from crabwrap.analysis.sources.kinds import name_for, shape_of, stages_of
 from crabwrap.core.causes import OUT_OF, RESOURCES, cause_of, was_killed
 from crabwrap.core.decision import Decision
+from crabwrap.core.finished import with_use_of
 from crabwrap.core.outcome import Outcome
 from crabwrap.core.policy import Policy
 from crabwrap.core.shortages import NEAR
@@ -20,6 +21,7 @@ GB_HOUR = 1024 * 3600  # in MB times seconds
 NodeId = tuple[int, str, str]  # its source's number, its DAG and its name
 _SOME = 20  # names, of each kind
 _FEW_REQUESTS = 3
+_SHARED_USES = ("memory_used_mb", "disk_used_mb", "cpus_used")  # of a failed node's finished jobs
 
 
 class Ran(NamedTuple):
@@ -102,6 +104,8 @@ class KindUsage:
         if cause in OUT_OF:
             self._ran_short(node, outcome, cause)
         if outcome.wall_s:
+            if outcome.finished_jobs:
+                outcome = with_use_of(outcome.finished_jobs, outcome, _SHARED_USES)
             # An ad has only the sum of the earlier runs. None of them can have passed the limit.
             self._ran(outcome, cause, max(runtime, min(longest, outcome.runtime_s or 0)))
         for resource, request, use in RESOURCES if self.shortages and not cause else ():

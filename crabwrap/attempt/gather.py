@@ -26,14 +26,33 @@ def gather(
     context: Context, pending: Pending, jobs: Sequence[Job], returned: int | None
 ) -> tuple[Outcome, Evidence]:
     """`returned` is DAGMan's $RETURN, where it is known."""
-    required = context.policy.report.required
+    counted = _that_count(jobs, returned)
+    if not pending.several:
+        return _of_node(context, pending, [_examined(context, pending, job) for job in counted])
+    from crabwrap.attempt.several import Tally
+
+    tally = Tally(context, pending, jobs)
+    examined = [_examined(context, pending, job) for job in counted if not tally.is_skipped(job)]
+    if examined:
+        outcome, evidence = _of_node(context, pending, examined)
+    else:
+        outcome = tally.of_skipped(counted, returned)
+        evidence = Evidence(directory=context.directory, since=pending.time)
+    return tally.completed(outcome, [(job, its) for job, its, _ in examined]), evidence
+
+
+def _that_count(jobs: Sequence[Job], returned: int | None) -> Sequence[Job]:
     if returned and not any(job.exit_code or job.signal or job.status == "removed" for job in jobs):
         jobs = [_as_returned(jobs[-1], returned)]
     elif returned == 0:
         jobs = _not_tolerated([job if job.is_over else _as_returned(job, 0) for job in jobs])
+    return [job for job in jobs if job.is_over] or jobs
 
-    jobs = [job for job in jobs if job.is_over] or jobs
-    examined = [_examined(context, pending, job) for job in jobs]
+
+def _of_node(
+    context: Context, pending: Pending, examined: Sequence[tuple[Job, Outcome, Evidence]]
+) -> tuple[Outcome, Evidence]:
+    required = context.policy.report.required
     outcome = speaks_for_node([outcome for _, outcome, _ in examined], required)
     job, _, evidence = next(found for found in examined if found[1].job_id == outcome.job_id)
     outcome.time = outcome.time or time.time()

@@ -65,7 +65,8 @@ def our_lines(
     if description:
         _keep_checkpoints(context, node, description, additions)
         _ask_for_log(context, node, description, additions, pending)
-    lines = additions.lines()
+    skipping = _skip_finished(context, node, description, additions, pending)
+    lines = additions.lines() + skipping
     if context.policy.runner.enabled and description:
         from crabwrap.attempt.runner import lines as runner
 
@@ -80,6 +81,25 @@ def our_lines(
         if obstacle and not history.attempts:
             context.folder.log(f"{context.node} runs without the runner: {obstacle}")
     return lines
+
+
+def _skip_finished(
+    context: Context,
+    node: Node,
+    description: Description | None,
+    additions: Additions,
+    pending: Pending,
+) -> list[str]:
+    """Not in a node that was wired by hand, whose VARS and other scripts we cannot see."""
+    if not (context.plan and description) or _is_one_job(description.tail):
+        return []
+    from crabwrap.attempt.several import prepare_jobs
+
+    return prepare_jobs(context, node, description, pending, additions)
+
+
+def _is_one_job(queue: str) -> bool:
+    return queue.partition("\n")[0].split()[1:] in ([], ["1"])
 
 
 def _note_needs(

@@ -60,6 +60,7 @@ class Additions(Record):
     is_unproven: bool = False  # we raised its request, and nobody knows if any machine has that
     regrowths: Sequence[Regrowth] = ()  # for a job that checkpoints itself
     spare_log: str | None = None  # where its stderr may go, once a failure has left no log
+    item_note: str | None = None  # for a node of several jobs
 
     def lines(self) -> list[str]:
         return [
@@ -225,6 +226,7 @@ class Additions(Record):
             "output": first_of("output", "stdout", token=self.token),
             "error": first_of("error", "stderr", token=self.token),
             "report": self.policy.report.path or "",
+            **({"item": self.item_note} if self.item_note else {}),
         }
         yield f"submit_event_user_notes = $(submit_event_user_notes:) {write_notes(notes)}"
 

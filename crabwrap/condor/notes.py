@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 NOTES_MARK = "crabwrap:~~"
 _FIGURES = ("token", "work", "memory", "disk", "cpus", "runtimes")
-_PATHS = ("initialdir", "output", "error", "report")
+_PATHS = ("initialdir", "output", "error", "report", "item")  # only one of several has an item
 
 
 def _separators(salt: str) -> tuple[str, str]:
@@ -28,7 +28,7 @@ def first_of(*keys: str, token: str = "") -> str:
 def write_notes(notes: Mapping[str, str]) -> str:
     gap, _ = _separators(notes["token"][:6])
     figures = "".join(f"{notes[name]}~~" for name in _FIGURES)
-    return NOTES_MARK + figures + "".join(notes[name] + gap for name in _PATHS)
+    return NOTES_MARK + figures + "".join(notes[name] + gap for name in _PATHS if name in notes)
 
 
 def read_notes(text: str) -> dict[str, str]:

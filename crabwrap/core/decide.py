@@ -54,6 +54,10 @@ def decide(policy: Policy, history: History, outcome: Outcome, seed: int = 0) ->
             said.append("Its request came from what its siblings needed.")
         if outcome.learned.get("doubted") and decision.action == "retry":
             said.append("No sibling has recovered from this, so it waits while a few try.")
+        if outcome.finished_jobs:
+            from crabwrap.core.finished import in_words
+
+            said.append(in_words(outcome, decision.action))
         decision.reason = " ".join(filter(None, said))
     return decision
 

@@ -45,7 +45,7 @@ if TYPE_CHECKING:
     from crabwrap.core.causes import Cause
     from crabwrap.core.decision import Action, Decision
     from crabwrap.core.evidence import Evidence
-    from crabwrap.core.outcome import Outcome
+    from crabwrap.core.outcome import Finished, Outcome
     from crabwrap.core.policy import Policy
 
     State = Literal["ready", "started", "waiting", "parked", "failed", "succeeded"]
@@ -110,6 +110,7 @@ class Pending(Record):
     asked: Mapping[Cause, float] = {}  # by its submit file
     lowerable: Sequence[Cause] = ()
     pinned: bool | None = None
+    several: Finished = {}  # if it may have several jobs: their basis, and those that it skips
     # From `gather` on. The node's own POST may move the logs away, and then defer or be killed.
     outcome: Outcome | None = None
     evidence: Evidence | None = None

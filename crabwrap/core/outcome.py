@@ -34,6 +34,20 @@ if TYPE_CHECKING:
         step: float  # what its siblings suggest for the request that ran out
         breaker: Literal["abort"]
 
+    class Finished(TypedDict, total=False):
+        """Of a node of several jobs, those that have succeeded: see core/finished.py."""
+
+        done: str  # their numbers, such as "0-2,5"
+        left: str  # those of the others
+        items: str  # a digest of their items
+        basis: str  # a digest of what they ran
+        output: str  # the stdout of one of them
+        use: dict[str, float]  # the largest of theirs, by the outcome's field
+        why_all: str  # why they have to run again all the same
+
+
+USES = ("memory_used_mb", "disk_used_mb", "cpus_used", "wall_s")
+
 
 class Outcome(Record):
     """The facts of one finished attempt. docs/formats.md describes each field."""
@@ -70,6 +84,7 @@ class Outcome(Record):
     findings: Mapping[str, Any] = {}
     checkpointed: bool | None = None  # the attempt committed a new, verified checkpoint
     reruns: Sequence[Rerun] = ()  # earlier runs of the same job, in the queue
+    finished_jobs: Finished = {}  # of a failure, where the node has several
     work: str | None = None  # names the node's kind: nodes with one program and the same requests
     work_name: str | None = None  # that kind, for people
     learned: Facts = {}

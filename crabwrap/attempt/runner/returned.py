@@ -130,7 +130,7 @@ def read_back(
 
 
 def clear_checkpoints(job: RunnerJob) -> None:
-    """Only once all of the node's jobs have succeeded, since a retry runs every one again."""
+    """Only once all of the node's jobs have succeeded, since a retry may run every one again."""
     work = Work(job)
     if is_folder(work.folder):
         work.find_store().clear()
