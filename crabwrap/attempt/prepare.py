@@ -169,6 +169,11 @@ def _own_pre(context: Context, node: Node, script: OwnScript) -> Node | None:
     """None if the job is to run. Otherwise the node, which is deferred, skipped or settled."""
     from crabwrap.attempt.own_scripts import post_macros, run_script
 
+    if node.attempts and node.attempts[-1].outcome.finished_jobs:
+        from crabwrap.attempt.several import goes_on
+
+        if goes_on(context, node):
+            return None
     folder, spec = context.folder, context.spec
     save_node(folder, node)  # with a full disk, find out before its script has run
     code = run_script(context, script, {})

@@ -28,6 +28,7 @@ _BY_ANNOTATION = {
     "bool": _TRUTH,
     "Mapping": _OBJECT,
     "Facts": _OBJECT,
+    "Finished": _OBJECT,
     "Sequence": _LIST,
 }
 _OUTCOME, _RESUBMIT = (
@@ -57,7 +58,7 @@ _EVIDENCE = frozenset(
 # Programs that were written before these may have fields of their own with names like them.
 _ADDED_LATER = frozenset(
     ("work_name", "ladder", "slot_memory_mb", "slot_disk_mb", "cpus_used", "input_mb",
-     "own_memory_mb", "own_disk_mb", "lowerable", "pinned")
+     "own_memory_mb", "own_disk_mb", "lowerable", "pinned", "finished_jobs")
 )  # fmt: skip
 _foreign: set[str] = set()  # unknown fields already found to be no slip of the pen
 

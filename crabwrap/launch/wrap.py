@@ -21,6 +21,7 @@ from crabwrap.core.text import digest
 from crabwrap.launch.plain import carry_rescue
 from crabwrap.launch.planner import write_plan
 from crabwrap.launch.rewrite import Rewriter, is_throttled
+from crabwrap.launch.siblings import install_filter
 from crabwrap.launch.survey import Survey, can_take_hooks, is_wired_by_hand
 from crabwrap.loading.cache import last_choice, policy_in_force
 from crabwrap.loading.policy_file import PolicyLike, as_origin, load_policy
@@ -198,7 +199,7 @@ class Wrapper:
             if self.policy.experience.enabled:
                 Experience().enrol(folder, paths.source)
             name = json.dumps(os.path.basename(paths.source))
-            write_text(paths.wrapped, chain([f"{HEADER}{name}\n"], text))
+            write_text(paths.wrapped, chain([f"{HEADER}{name}\n", install_filter(folder)], text))
         dag.top.nodes.clear()  # with no cycle, the nodes are freed at once
         label = f"{os.path.basename(paths.source)}: " if len(self._open) > 1 else ""
         self.warnings += [label + warning for warning in survey.warnings]

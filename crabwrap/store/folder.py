@@ -62,6 +62,7 @@ class Folder:
         self.hooks_log = self.file("hooks.log")
         self.gate_file = self.file("gate")
         self.waiting_file = self.file("waiting")
+        self.rm_filter = self.file("condor_rm.sh")
         self.nodes = self.file("nodes")
         self.work = self.file("work")
         self.damaged = self.file("damaged")

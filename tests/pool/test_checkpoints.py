@@ -114,7 +114,7 @@ def test_a_job_that_succeeds_does_not_clear_its_nodes_progress(project):
     project.dag("JOB in-place a.sub\nJOB carried b.sub")
     project.submit(*project.policy(POLICY))
     for node in ("in-place", "carried"):
-        assert (starts(project, node, 0), starts(project, node, 1)) == ([0, 0], [0, 5])
+        assert (starts(project, node, 0), starts(project, node, 1)) == ([0], [0, 5])
 
 
 def test_an_evicted_job_resumes_if_its_files_return_on_eviction(project):
