@@ -11,11 +11,14 @@ from crabwrap.analysis.report import Summary
 from crabwrap.analysis.sources import open_sources
 from crabwrap.analysis.usage import Usage
 from crabwrap.cli.history import dag_label, pool_option, sources_argument
+from crabwrap.cli.overwrite import refuse_to_replace
 from crabwrap.cli.terminal import warn
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.text import printable, some
 from crabwrap.loading.policy_file import load_policy
 from crabwrap.store.folder import SUFFIX
+
+_HTML = rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|html)\b"
 
 
 @click.command("report")
@@ -46,6 +49,8 @@ def report_command(names: tuple[str, ...], output: str | None, policy: str) -> N
     read = {os.path.realpath(path) for path in (*names, *(source.path for source in sources))}
     if output != "-" and os.path.realpath(output) in read:
         raise CrabwrapError(f"{output} is a source. Name another file with -o.")
+    if output != "-":
+        refuse_to_replace(output, _HTML, "an HTML page", "name another file with -o")
     summary, usage = Summary(), Usage(loaded)
     for source in sources:
         entries = usage.noting(source.entries(loaded))
