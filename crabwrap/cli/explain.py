@@ -20,7 +20,7 @@ from crabwrap.core.policy import Policy
 from crabwrap.core.text import command_line, counted, nearest
 from crabwrap.core.units import show_time
 from crabwrap.loading.cache import policy_in_force
-from crabwrap.store.node import peek_node
+from crabwrap.store.node import has_state, peek_node
 from crabwrap.store.notice import peek_notice
 from crabwrap.store.paths import Paths, locate
 
@@ -94,7 +94,7 @@ def _names_in(paths: Paths) -> list[str]:
 
 def _state_in(paths: Paths, node: str) -> Node | None:
     path = paths.folder.node_file(node)
-    if not os.path.exists(path):
+    if not has_state(paths.folder, node):
         return None
     state = peek_node(paths.folder, path)
     if not state:

@@ -57,6 +57,9 @@ class Experience:
         except OSError:
             pass  # `hosts` with no DAG then misses this one
 
+    def withdraw(self, folder: Folder) -> None:
+        remove(f"{self.path}/dags/{folder.dag_id}.json")
+
     def dags(self) -> list[str]:
         found = ((self._read(path) or {}).get("source") for path in self.files("dags"))
         return sorted({source for source in found if isinstance(source, str)})

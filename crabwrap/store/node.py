@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 
 from crabwrap.core.decision import Decision
@@ -9,6 +10,7 @@ from crabwrap.core.evidence import Evidence
 from crabwrap.core.node import TRANSITIONS, Attempt, Node, Pending, Renewal
 from crabwrap.core.outcome import Outcome, Resubmit
 from crabwrap.store.files import write_json
+from crabwrap.store.pack import packed_in
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,7 +23,7 @@ if TYPE_CHECKING:
 def load_node(folder: Folder, name: str, renewals: int = 0) -> Node:
     """Call this under the node's lock: a damaged file is set aside."""
     path = folder.node_file(name)
-    values = folder.read(path)
+    values = _stored(folder, path, mend=True)
     node = values and _decoded(values)
     if values is not None and not node:
         folder.set_aside(path)
@@ -30,16 +32,40 @@ def load_node(folder: Folder, name: str, renewals: int = 0) -> Node:
 
 def peek_node(folder: Folder, path: str) -> Node | None:
     """None if the file is missing or damaged. This needs no lock, and changes nothing."""
-    values = folder.read(path, mend=False)
+    values = _stored(folder, path, mend=False)
     return _decoded(values) if values else None
+
+
+def has_state(folder: Folder, name: str) -> bool:
+    path = folder.node_file(name)
+    return os.path.exists(path) or os.path.basename(path) in packed_in(folder.nodes)
+
+
+def _stored(folder: Folder, path: str, mend: bool) -> dict[str, Any] | None:
+    """From the loose file if there is one, else from the pack."""
+    values = folder.read(path, mend)
+    if values is None and not os.path.exists(path):
+        data = packed_in(folder.nodes).get(os.path.basename(path))
+        return _unpacked(data) if data else folder.read(path, mend)  # unpacked just now?
+    return values
+
+
+def _unpacked(data: bytes) -> dict[str, Any]:
+    """Only sound files are packed, and the pack has a checksum."""
+    values: dict[str, Any] = json.loads(data)
+    del values["version"]
+    return values
 
 
 def all_nodes(folder: Folder, damaged: list[str] | None = None) -> Iterator[Node]:
     """Every node that has a state file, without changing any. Adds the unreadable to `damaged`."""
-    for name in sorted(os.listdir(folder.nodes)) if os.path.isdir(folder.nodes) else ():
+    packed = packed_in(folder.nodes)
+    loose = set(os.listdir(folder.nodes) if os.path.isdir(folder.nodes) else ())
+    packed = packed or packed_in(folder.nodes)  # `clean` may be at work
+    for name in sorted({*loose, *packed}):
         if name.endswith(".json") and not name.startswith("."):
             path = f"{folder.nodes}/{name}"
-            node = peek_node(folder, path)
+            node = peek_node(folder, path) if name in loose else _decoded(_unpacked(packed[name]))
             if node:
                 yield node
             elif damaged is not None and os.path.exists(path):
