@@ -46,11 +46,15 @@ SORTS: dict[str, Sequence[Sort]] = {
     "": (
         Sort(r"(dag|graph|policy|run|learned|bans)\.json", "record", _RECORD, _JSON),
         Sort(r"learned\.(macros|inc)|hooks\.log(\.old)?|successes\.jsonl", "record", _RECORD),
+        # A plain submit file's jobs keep their numbers and items from one run to the next.
+        Sort(r"(jobs|queue.*)\.json", "record", _RECORD, _JSON, is_wrapped=True),
+        Sort(r"stdin\.txt", "record", _RECORD, is_wrapped=True),
+        Sort(rf"settings-{_ID}{{8}}\.sub", "unsettled", _HELP, is_wrapped=True),
         Sort("experience", "record", _RECORD, b"/"),
         Sort("lock", "record", _RECORD, rb"\Z"),
         Sort(rf"plan-{_ID}{{12}}\.jsonl|left-\d+\.json", "unsettled", _HELP, _JSON),
         Sort(rf"\.crabwrap-runner-{_ID}{{8}}(\.\d+)?", "unsettled", _HELP),
-        Sort(r"(pushed|pool-\w+|queue.*)\.json", "nothing", _HELP, _JSON),
+        Sort(r"(pushed|pool-\w+)\.json", "nothing", _HELP, _JSON),
         Sort(r"gate(\..+)?", "nothing", _HELP, _WRITTEN, is_wrapped=True),
         Sort(r"condor_rm(\.sh)?(\.new)?", "nothing", _HELP, b"#!", is_wrapped=True),
         Sort("waiting", "nothing", _HELP, rb"\d+ \w+\n"),

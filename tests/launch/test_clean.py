@@ -176,6 +176,17 @@ def test_only_all_loses_an_unfinished_runs_progress_and_it_says_so(tmp_path):
     assert "run again" not in crabwrap("clean", "my.dag", "--all").stderr
 
 
+def test_what_a_submit_files_jobs_go_on_from_stays_until_all(tmp_path):
+    dag = ran(tmp_path, is_failed=True)
+    write(dag.state, "jobs.json", "stdin.txt", "settings-0123abcd.sub", text='{"version": 1}')
+    crabwrap("clean", "my.dag")
+    assert {"jobs.json", "stdin.txt", "settings-0123abcd.sub"} - set(files(dag.state)) == {
+        "settings-0123abcd.sub"
+    }
+    crabwrap("clean", "my.dag", "--all")
+    assert not dag.state.exists()
+
+
 def test_it_asks_a_person_after_it_has_said_what_goes(tmp_path, monkeypatch):
     ran(tmp_path)
     monkeypatch.setattr(clean, "_has_person", lambda: True)
