@@ -15,7 +15,7 @@ from crabwrap.condor.requirements import constraint_of
 from crabwrap.condor.submit import Description
 from crabwrap.core.node import Node
 from crabwrap.core.pool import Machine
-from crabwrap.core.text import counted, printable, some
+from crabwrap.core.text import counted, printable, shortened, some
 from crabwrap.core.units import round_up
 
 MOST_NODES = 2000  # that a command looks at: each costs a reading of its state and submit file
@@ -113,7 +113,7 @@ def _unmatched(need: Need, with_one_core: Found) -> Obstacle:
     asked = need.description.value("+Requirements", "requirements")
     gpus = need.description.value("+RequestGPUs", "request_gpus")
     what = [text for text in (asked, gpus and f"request_gpus = {gpus}") if text]
-    shown = printable("; ".join(what))[:200]
+    shown = shortened(printable("; ".join(what)))
     # Only an override gets an idle node submitted again, so this one repeats what it has.
     same = ("--cpus", str(need.cpus or 1))
     return Obstacle(f"No known machine matches its own requirements: {shown}", same, is_own=True)

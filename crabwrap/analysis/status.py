@@ -34,11 +34,11 @@ from crabwrap.core.node import Node
 from crabwrap.core.policy import Policy
 from crabwrap.core.text import command_line, counted, some
 from crabwrap.core.units import round_up
-from crabwrap.core.wording import error_line, what_is_missing
+from crabwrap.core.wording import failure_line, what_is_missing
 from crabwrap.loading.cache import policy_in_force
 from crabwrap.store.graph import Graph
 from crabwrap.store.learned import load_knowledge
-from crabwrap.store.node import all_nodes
+from crabwrap.store.node import all_nodes, has_state
 from crabwrap.store.paths import Paths, short_path
 from crabwrap.store.pushed import load_pushed
 from crabwrap.store.run import DagRun, load_run
@@ -144,7 +144,7 @@ def _graph(paths: Paths) -> Graph:
     dag = read_dag(
         paths.source, load_wrapping(paths.folder).directory or os.path.dirname(paths.source)
     )
-    hooked = {node.name for node in dag.nodes if os.path.exists(paths.folder.node_file(node.name))}
+    hooked = {node.name for node in dag.nodes if has_state(paths.folder, node.name)}
     return Graph.of(dag, hooked, {})
 
 
@@ -210,7 +210,7 @@ def _note_failures(status: Status, shown: NodeStatus, node: Node) -> None:
         shown.failure = Failure(
             cause,
             last.decision.code or outcome.signal or outcome.pre_code or outcome.post_code,
-            f"the {missing} is missing" if missing else error_line(outcome),
+            f"the {missing} is missing" if missing else failure_line(outcome),
             amount,
             is_most=bool(amount and largest and largest <= amount),
             worth_asking=worth_asking(status.policy, history, last.outcome, last.decision),

@@ -13,6 +13,7 @@ from crabwrap.condor.outcomes import note_lowering, outcome_of
 from crabwrap.core.causes import OUTPUT_HOLD, cause_of, speaks_for_node
 from crabwrap.core.evidence import Evidence
 from crabwrap.core.outcome import Outcome
+from crabwrap.core.text import shortened
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -126,7 +127,7 @@ def _add_report(context: Context, job: Job, outcome: Outcome, evidence: Evidence
     outcome.report_code = report["exitCode"]
     message, site = report.get("exitMsg"), report.get("executed_site")
     if isinstance(message, str) and outcome.report_code:
-        outcome.message = message.strip()[:2000] or None
+        outcome.message = shortened(message.strip(), 2000) or None
     if isinstance(site, str) and not outcome.site:  # the machine's own word comes first
         outcome.site = site.strip()[:255] or None
 

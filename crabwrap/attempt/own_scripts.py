@@ -47,6 +47,14 @@ def run_script(context: Context, script: OwnScript, known: Mapping[str, str]) ->
     return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
 
 
+def name_of(context: Context, script: OwnScript) -> str:
+    """For a person. The script of `/bin/sh check.sh` is the second word."""
+    name, program = " ".join(script.command[:2]), os.path.join(context.directory, script.command[0])
+    if os.access(program, os.X_OK):
+        return name
+    return f"{name} ({'not executable' if os.path.exists(program) else 'no such file'})"
+
+
 def _cannot_run(context: Context, program: str, error: Exception) -> int:
     context.folder.log(f"{context.node}: its own script {program} cannot be run: {error}")
     return 1

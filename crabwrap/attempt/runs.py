@@ -9,6 +9,7 @@ from crabwrap.condor import dagman
 from crabwrap.condor.events import begins_before
 from crabwrap.store.folder import source_name
 from crabwrap.store.halt import link_ahead
+from crabwrap.store.pack import unpack
 from crabwrap.store.run import DagRun, load_run, save_run, start_afresh
 
 TYPE_CHECKING = False
@@ -51,6 +52,7 @@ def current_run(folder: Folder, policy: Policy, caller: dagman.Caller | None) ->
             run.default_requests = {n: defaults[key] for n, key in keys.items() if key in defaults}
             run.thresholds = thresholds
             save_run(folder, run)
+    unpack(folder)
     if run.renewals > old.renewals:
         from crabwrap.attempt.learning import note_resubmit
 

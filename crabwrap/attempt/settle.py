@@ -10,7 +10,7 @@ import time
 from crabwrap.attempt import learning
 from crabwrap.attempt.gather import gather
 from crabwrap.attempt.jobs import REMOVED, SUBMIT_FAILED, find_jobs
-from crabwrap.attempt.own_scripts import post_macros, run_script
+from crabwrap.attempt.own_scripts import name_of, post_macros, run_script
 from crabwrap.condor.outcomes import outcome_of
 from crabwrap.core.causes import cause_of, is_blameless
 from crabwrap.core.evidence import Evidence
@@ -114,6 +114,8 @@ def conclude(
         outcome.log = outcome.log_note = None
         node = learning.store_success(context, node, outcome, run)
     else:
+        if script := spec.pre if outcome.pre_code else spec.post if outcome.post_code else None:
+            outcome.findings = {**outcome.findings, "own_script": name_of(context, script)}
         _diagnose(policy, outcome, cause, evidence or Evidence(directory=context.directory))
         node = learning.store_failure(context, node, outcome, run)
     if pending.runner and node.state == "succeeded":

@@ -18,6 +18,7 @@ COMMANDS = {
     "wrap": "launch",
     "unwrap": "launch",
     "resubmit": "resubmit",
+    "clean": "clean",
     "status": "status",
     "explain": "explain",
     "hosts": "hosts",

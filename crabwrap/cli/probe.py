@@ -12,6 +12,7 @@ from typing import Any, BinaryIO
 import click
 
 from crabwrap.cli.options import amount_option, parsed
+from crabwrap.cli.overwrite import refuse_to_replace
 from crabwrap.core import units
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.text import did_you_mean, printable
@@ -139,6 +140,9 @@ def probe_command(
     names = [_known(name, known, "pack") for name in _names(packs)] or _default_packs(options)
     thorough = thorough or bool(flags["dcgm_level"] or flags["dcgm_tests"])
     out = out or tempfile.mkdtemp(prefix="crabwrap-probe-")
+    for name in ("summary.json", "gpus.json"):
+        path, ours = os.path.join(out, name), rb'(?s)\s*[\[{].*"verdict"'
+        refuse_to_replace(path, ours, "a probe's result", "give --out another folder")
     os.makedirs(out, exist_ok=True)
     with orderly_stops():
         summary = run_packs(names, options, None, out, thorough)

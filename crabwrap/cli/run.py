@@ -11,6 +11,7 @@ import click
 
 from crabwrap.attempt.runner.lines import runner_settings
 from crabwrap.cli.options import amount_option
+from crabwrap.cli.overwrite import refuse_to_replace
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.policy import Policy
 from crabwrap.core.text import did_you_mean
@@ -23,6 +24,7 @@ from crabwrap.worker.streams import say
 from crabwrap.worker.tree import exit_as
 
 _DEFAULT_PLACE = "crabwrap-checkpoints"
+_REPORT = rb'(?s)\s*\{.*"exitCode"'
 _MARK = manifest.OURS + "place"
 
 
@@ -69,6 +71,7 @@ def run_command(payload: tuple[str, ...], report: str | None, **options: Any) ->
             raise CrabwrapError(
                 f"{report} cannot be written. Name a plain file in a folder of yours."
             )
+        refuse_to_replace(report, _REPORT, "a job report", "give --report another file")
     settings.own_report, settings.record_collectives = report, bool(report)
     if settings.checkpoints:
         _claim(settings.checkpoints)

@@ -8,6 +8,7 @@ import re
 from crabwrap.condor.classads import read_ad
 from crabwrap.condor.events import jobs_of, parse_event, raw_events
 from crabwrap.core.record import Record
+from crabwrap.core.text import shortened
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -109,7 +110,7 @@ def submit_error(out: str | None, node: str) -> str:
     _, _, told = said.partition("Job submit failed")[0].partition("ERROR")
     # Its line numbers are those of our copy.
     told = re.sub(r"\d+/\d+/\d+ [\d:]+|on Line \d+ of submit file:|Submit:-?\d+:", " ", told)
-    return " ".join(told.split()).lstrip(": ")[:500] or f"{out} says why"
+    return shortened(" ".join(told.split()).lstrip(": "), 500) or f"{out} says why"
 
 
 def node_log(dag: str | None, out: str | None) -> str | None:

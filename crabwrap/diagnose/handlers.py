@@ -6,6 +6,7 @@ import json
 import os
 from importlib import import_module
 
+from crabwrap.core.text import shortened
 from crabwrap.loading.handlers import handler_address
 from crabwrap.worker.probes import process
 
@@ -32,7 +33,7 @@ def findings_of(name: str, outcome: Outcome, evidence: Evidence) -> dict[str, An
 
 
 def _failure(name: str, what: str) -> dict[str, Any]:
-    return {"handler_error": f"The handler {name} {what}"[:500]}
+    return {"handler_error": shortened(f"The handler {name} {what}", 500)}
 
 
 def _answer(name: str, outcome: Outcome, evidence: Evidence) -> str:

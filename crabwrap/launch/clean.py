@@ -22,7 +22,7 @@ from crabwrap.launch.progress import refuse_anothers_state
 from crabwrap.launch.submit import refuse_if_running
 from crabwrap.store.experience import Experience
 from crabwrap.store.files import stamp, write_text
-from crabwrap.store.folder import Folder, key_of
+from crabwrap.store.folder import Folder, key_of, source_name
 from crabwrap.store.node import all_nodes
 from crabwrap.store.ours import OLD, Found, survey
 from crabwrap.store.pack import pack
@@ -120,7 +120,7 @@ def _refuse_if_in_use(paths: Paths) -> Dagman:
     dagman = refuse_if_running(paths)
     # A hook's DAGMan may have been started by another name, and a sub-DAG's may be still to come.
     top, caller = load_wrapping(folder).top, load_run(folder, mend=False).dag
-    plain_top = top and re.sub(r"\.crab(\.[^./]*)?$", lambda found: found[1] or "", top)
+    plain_top = top and source_name(top)
     for dag in filter(None, (top, plain_top, None if caller == paths.wrapped else caller)):
         above = dagman_of(Paths(dag, dag, folder), patient=True)
         if above.is_alive:

@@ -30,6 +30,7 @@ from crabwrap.store.experience import Experience
 from crabwrap.store.files import remove
 from crabwrap.store.halt import link_ahead
 from crabwrap.store.node import all_nodes
+from crabwrap.store.pack import unpack
 from crabwrap.store.paths import Paths, short_path
 from crabwrap.store.run import load_run, save_run, start_afresh
 from crabwrap.store.wrapping import load_wrapping, save_wrapping
@@ -124,6 +125,7 @@ def submit(paths: Paths, flags: Sequence[str], directory: str) -> int | None:
                 start_afresh(each.folder)
                 save_run(each.folder, load_run(each.folder).replace(chosen=False))
                 continue
+            unpack(each.folder)
             reopen_undone(each.folder, load_run(each.folder), latest_rescue(each.wrapped))
             settle_leftovers(each.folder)
             if not os.path.exists(each.folder.learned_file) and load_run(each.folder).number:

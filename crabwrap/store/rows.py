@@ -16,6 +16,7 @@ from zlib import crc32
 
 from crabwrap.store.checked import DamagedError
 from crabwrap.store.files import remove, write_text
+from crabwrap.store.pack import packed_in, read_file
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -56,8 +57,7 @@ class Rows(_Table):
         if number not in self._parts:
             self._parts[number] = {}
             try:
-                with open(self._file(number), "rb") as file:
-                    self._texts[number] = file.read().decode()
+                self._texts[number] = read_file(self._file(number)).decode()
                 lines = self._texts[number].splitlines()
                 self._parts[number] = dict(line.split("\t") for line in lines)
             except (FileNotFoundError, NotADirectoryError):
@@ -116,7 +116,7 @@ class Rows(_Table):
                 f"{key}\t{row if type(row) is str else encode(row)}\n"
                 for key, row in list(part.items())[-self._most :]
             )
-            if not part:
+            if not part and not packed_in(self._folder.tables):  # or its packed copy would count
                 remove(self._file(number))
             elif text != self._texts.get(number):
                 write_text(self._file(number), text, sync=False)

@@ -165,3 +165,19 @@ def test_a_held_job_is_advised_more_of_what_it_ran_out_of(project, code, reason,
     screen = project.crabwrap("status", "my.dag").stdout
     assert re.findall(r"condor_qedit 7\.0 (.*)", screen) == advice
     assert "condor_release 7.0" in screen
+
+
+@pytest.mark.parametrize(
+    "hook, mode, said",
+    [
+        ("PRE", 0o755, "PRE script exited 3: check.sh strict\n"),
+        ("POST", 0o755, "POST script exited 3: check.sh strict\n"),
+        ("POST", 0o644, "POST script exited 1: check.sh strict (not executable)\n"),
+    ],
+)
+def test_a_nodes_own_script_that_failed_is_named(project, hook, mode, said):
+    project.script("check.sh", "exit 3").chmod(mode)
+    dag = Offline(project.path, f"JOB A a.sub\nSCRIPT {hook} A check.sh strict\n", policy={})
+    assert (dag.pre() if hook == "PRE" else dag.attempt(0)) != 0
+    assert f"1 x {said}" in project.crabwrap("status", "my.dag").stdout
+    assert ": check.sh strict" in project.node("A")["reason"]

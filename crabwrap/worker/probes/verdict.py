@@ -25,7 +25,9 @@ class CannotRun(Exception):
 
 
 def one_line(text: str) -> str:
-    shown = " ".join(text[:2000].split())[:300]
+    shown = " ".join(text[:2000].split())
+    if len(shown) > 300:  # the end says why
+        shown = shown[:148] + "..." + shown[-149:]
     return "".join(c if c.isprintable() else "?" for c in shown)
 
 
