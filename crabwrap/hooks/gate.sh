@@ -15,12 +15,13 @@ crabwrap_waits() {
         IFS= read -r crabwrap_awaited
     } <"$crabwrap_node.wait" || return
     [ "$crabwrap_dagman" = "$CONDOR_ID" ] && [ ! -e "$crabwrap_awaited" ] || return
-    crabwrap_now=$(command -p date +%s) || return
+    IFS=. read -r crabwrap_up crabwrap_now </proc/uptime || return # `date` would double our cost
     {
-        read -r crabwrap_seen crabwrap_current &&
+        read -r crabwrap_now crabwrap_then crabwrap_current &&
             [ "$crabwrap_current" = "$crabwrap_policy" ] &&
-            [ "$crabwrap_seen" -le "$crabwrap_now" ] &&
-            [ "$crabwrap_seen" -gt $((crabwrap_now - crabwrap_fresh_s)) ] || return
+            [ "$crabwrap_then" -le "$crabwrap_up" ] &&
+            crabwrap_is_fresh $((crabwrap_up - crabwrap_then)) || return
+        crabwrap_now=$((crabwrap_now + crabwrap_up - crabwrap_then))
         [ "$crabwrap_now" -lt "$crabwrap_until" ] && return
         while read -r crabwrap_held crabwrap_until; do
             case " $crabwrap_keys " in
@@ -29,6 +30,18 @@ crabwrap_waits() {
         done
         return 1
     } <"$crabwrap_state/waiting"
+}
+
+# DAGMan polls twenty nodes at once. The first to find the shared note old runs its hook, and the
+# others go by that note a little longer.
+crabwrap_is_fresh() {
+    [ "$1" -lt "$crabwrap_fresh_s" ] && return
+    if [ "$crabwrap_state/waiting.asked" -nt "$crabwrap_state/waiting" ]; then
+        [ "$1" -lt $((2 * crabwrap_fresh_s)) ]
+    else
+        echo >"$crabwrap_state/waiting.asked"
+        return 1
+    fi
 }
 [ "$1" = pre ] && crabwrap_waits 2>/dev/null && exit 4
 

@@ -57,7 +57,7 @@ SORTS: dict[str, Sequence[Sort]] = {
         Sort(r"(pushed|pool-\w+)\.json", "nothing", _HELP, _JSON),
         Sort("gate", "nothing", _HELP, _WRITTEN, is_wrapped=True),
         Sort(r"condor_rm\.sh(\.new)?", "nothing", _HELP, b"#!", is_wrapped=True),
-        Sort("waiting", "nothing", _HELP, rb"\d+ \w+\n"),
+        Sort(r"waiting(\.asked)?", "nothing", _HELP, rb"(\d+ \d+ \w+)?\n"),
         Sort(r"\.probe-\d+|\.learned\.link", "nothing", _HELP),
         Sort(rf"{_KEY}\.inc", "nothing", "generated submit files"),
     ),

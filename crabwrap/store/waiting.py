@@ -36,9 +36,10 @@ def note_wait(
         return
     keys = " ".join(map(digest, wait.keys))
     own = f"{dagman} {policy_hash} {int(wait.until)} {keys}\n{wait.awaited}\n"
-    shared = [f"{int(time.time())} {policy_hash}\n"]
-    shared += [f"{digest(key)} {int(until)}\n" for key, until in held.items()]
+    holds = [f"{digest(key)} {int(until)}\n" for key, until in held.items()]
     try:
+        with open("/proc/uptime") as file:  # the only clock that a shell can read by itself
+            shared = [f"{int(time.time())} {file.read().partition('.')[0]} {policy_hash}\n", *holds]
         write_text(folder.wait_file(node), own, sync=False)
         write_text(folder.waiting_file, shared, sync=False, locked=False)
     except OSError:

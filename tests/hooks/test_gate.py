@@ -61,10 +61,10 @@ class Gated(Offline):
         os.utime(self.state / "nodes/A.json", (time.time() - 2,) * 2)
         assert [self.poll(), self.poll()] == [(4, True), (4, False)]
 
-    def let_the_shared_note_lapse(self):
+    def age_the_shared_note(self, seconds=15):
         note = self.state / "waiting"
-        seen, _, rest = note.read_text().partition(" ")
-        note.write_text(f"{int(seen) - 15} {rest}")
+        *clocks, rest = note.read_text().split(" ", 2)
+        note.write_text(" ".join([*(str(int(then) - seconds) for then in clocks), rest]))
 
 
 @pytest.fixture(params=[["/bin/sh"], [shutil.which("bash"), "--posix"]], ids=["sh", "bash"])
@@ -81,9 +81,21 @@ def test_a_delay_needs_no_python_until_the_policy_may_have_changed(dag):
     dag.attempt(9)
     dag.settle_down()
     dag.policy.write_text(POLICY.replace('"1h"', "0"))
-    dag.let_the_shared_note_lapse()
+    dag.age_the_shared_note()
     assert dag.poll() == (0, True)
     assert not (dag.state / "nodes/A.wait").exists()
+
+
+def test_while_one_hook_renews_the_shared_note_the_others_wait_a_little(dag):
+    dag.attempt(9)
+    dag.settle_down()
+    dag.set_hook("exit 68")  # as one that has not got that far
+    dag.age_the_shared_note()
+    os.utime(dag.state / "waiting", (time.time() - 15,) * 2)
+    assert [dag.poll(), dag.poll()] == [(4, True), (4, False)]
+    dag.age_the_shared_note()
+    os.utime(dag.state / "waiting", (time.time() - 30,) * 2)
+    assert dag.poll() == (4, True)
 
 
 def test_the_end_of_a_delay_and_a_new_dagman_reach_the_hook(dag):
@@ -92,7 +104,7 @@ def test_the_end_of_a_delay_and_a_new_dagman_reach_the_hook(dag):
     note = dag.state / "nodes/A.wait"
     words = note.read_text().split(" ")
     assert float(words[2]) == pytest.approx(load_node(Folder(dag.state), "A").not_before, abs=1)
-    for at, value in ((2, str(int(time.time()))), (0, "77.0"), (1, "another"), (2, "junk")):
+    for at, value in ((2, str(int(time.time()) - 2)), (0, "77.0"), (1, "another"), (2, "junk")):
         note.write_text(" ".join([*words[:at], value, *words[at + 1 :]]))
         assert dag.poll() == (4, True)
 
@@ -113,7 +125,7 @@ def test_a_node_that_the_dag_holds_back_goes_by_the_shared_note(dag):
     write_notice(folder, notice.replace(waits={"a doubt": time.time() + 600}), {})
     dag.settle_down()
     write_notice(folder, notice, {})
-    dag.let_the_shared_note_lapse()
+    dag.age_the_shared_note()
     assert dag.poll() == (0, True)
 
 
