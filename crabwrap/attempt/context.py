@@ -59,10 +59,17 @@ class Context(Record):
         spec = self.spec
         if spec.inline is None and spec.submit is None:
             return None
-        text = spec.inline or read_source(os.path.join(self.directory, spec.submit or ""))
+        path = self.folder.file(spec.settings) if spec.settings else spec.submit or ""
+        text = spec.inline or read_source(os.path.join(self.directory, path))
         before, after = variables(spec.variables)
         known = {"JOB": self.dag_node, **(job.id_macros if job else {}), **before}
-        return Description(text, known, after, self.directory)
+        if not spec.numbers:
+            return Description(text, known, after, self.directory)
+        from crabwrap.condor.numbered import numbered
+
+        first = self.run.first_cluster or self.run.cluster or 1
+        later, *numbers = spec.kept[1:] if spec.kept and spec.kept[0] == first else spec.numbers
+        return numbered(text, known, after, self.directory, [first + later, *numbers])
 
     def describe_if_readable(self, job: Job | None = None) -> Description | None:
         """For those who can do without. PRE itself fails a node whose submit file is unreadable."""
@@ -95,4 +102,5 @@ class Context(Record):
             key=key_of(self.node),
             token=pending.token,
             directory=self.directory,
+            is_renumbered=bool(self.spec.numbers),
         )

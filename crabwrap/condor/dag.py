@@ -58,6 +58,10 @@ class Node:
     abort_return: int | None = None
     pre_skip: int | None = None
     variables: tuple[tuple[bool, str], ...] = ()  # whether a VARS line appends, and its pairs
+    # Only a job of a plain submit file has these. store/plan.py says what they mean.
+    numbers: Sequence[int] = ()
+    kept: Sequence[int] = ()
+    settings: str | None = None
 
     def __init__(self, name: str, local: str, submit: str, file: File, start: int, end: int):
         self.name, self.local, self.submit = name, local, submit

@@ -23,12 +23,17 @@ def read_source(path: str, most_bytes: int = MOST_BYTES) -> str:
             if os.fstat(file.fileno()).st_size > most_bytes:
                 limit = f"{most_bytes // 1024**2:,} MB"
                 raise CrabwrapError(f"{path} is larger than {limit}. Split it.")
-            text = file.read(most_bytes).decode("utf-8", "surrogateescape")
+            data = file.read(most_bytes)
     except (OSError, ValueError) as error:
         why = getattr(error, "strerror", error)
         raise CrabwrapError(f"{path} cannot be read: {why}. Check the name.") from None
+    return as_text(data, path)
+
+
+def as_text(data: bytes, name: str) -> str:
+    text = data.decode("utf-8", "surrogateescape")
     if "\0" in text:
-        raise CrabwrapError(f"{path} is binary or UTF-16. Save it as plain UTF-8 text.")
+        raise CrabwrapError(f"{name} is binary or UTF-16. Save it as plain UTF-8 text.")
     return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -37,36 +42,48 @@ def literal(text: str) -> str:
     return text.replace("$", "$(DOLLAR)")
 
 
-def _key(name: str) -> str:
+def macro_key(name: str) -> str:
     return (f"my.{name[1:]}" if name.startswith("+") else name).lower()
 
 
-def _statements(lines: Sequence[str]) -> Iterator[tuple[int, str]]:
-    """Each with the index of its first line."""
+def statements(lines: Sequence[str]) -> Iterator[tuple[int, int, str]]:
+    """Each with the index of its first line, and that of its last."""
     rest = enumerate(line.strip() for line in lines)
     for start, text in rest:
         if not text or text.startswith("#"):
             continue
+        end = start
         while text.endswith("\\"):
-            text = text[:-1] + next((line for _, line in rest if not line.startswith("#")), "")
+            end, more = next((pair for pair in rest if not pair[1].startswith("#")), (end, ""))
+            text = text[:-1] + more
         name, marker, tag = text.partition("@=")
         is_block = marker and len(name.split()) == 1 and "=" not in name
-        if is_block or (_is_queue(text) and text.count("(") > text.count(")")):
+        if is_block or (is_queue(text) and text.count("(") > text.count(")")):
             body = []
-            for _, line in rest:
+            for end, line in rest:  # noqa: B007
                 if line.startswith(f"@{tag.strip()}" if is_block else ")"):
                     break
                 body.append(line)
             text = f"{name} = {' '.join(body)}" if is_block else text
-        yield start, text
+        yield start, end, text
 
 
-def _is_queue(text: str) -> bool:
+def is_queue(text: str) -> bool:
     return text[:5].lower() == "queue" and not text[5:6].strip() and text[5:].lstrip()[:1] != "="
+
+
+def following(old: str | None, key: str, value: str) -> str:
+    """In a new value, a reference to the key itself means its value so far."""
+    if "$(" not in value:
+        return value
+    return re.sub(_MACRO, lambda m: (old or m[2] or "") if macro_key(m[1]) == key else m[0], value)
 
 
 class Description:
     """`head` and `tail` are the text before and from `queue`."""
+
+    includes_queue = False  # a file that it includes has a queue statement
+    queue_line: str | None = None  # what to submit in place of `tail`
 
     def __init__(
         self,
@@ -78,7 +95,7 @@ class Description:
         """`before` and `after` are the node's VARS and VARS APPEND."""
         lines = text.split("\n")
         self.obstacle: str | None = None  # why our lines cannot be added safely
-        self._values = {_key(name): value for name, value in (before or {}).items()}
+        self._values = {macro_key(name): value for name, value in (before or {}).items()}
         self._directory, self._is_plain, self._includes = directory, True, False
         queue = self._read(lines, 0)
         self.has_queue = queue is not None
@@ -88,15 +105,16 @@ class Description:
         self.tail = "" if queue is None else "\n".join(lines[queue:])
         if not self._is_plain:
             self._ask_htcondor(before or {})
+        self.appended: dict[str, str] = {}
         for name, value in (after or {}).items():
-            self._set(name, value)
+            self.append(name, value)
 
     def _read(self, lines: Sequence[str], depth: int) -> int | None:
         queue, open_ifs = None, 0
-        for index, text in _statements(lines):
+        for index, _, text in statements(lines):
             name, equals, value = text.partition("=")
             word = text.replace(":", " ").split(None, 1)[0].lower() if text.strip(": ") else ""
-            if _is_queue(text):
+            if is_queue(text):
                 if queue is not None:
                     self.obstacle = "it has more than one queue statement"
                 elif open_ifs:
@@ -119,16 +137,19 @@ class Description:
         path = os.path.join(self._directory, self.expand(name.strip()))
         # A command is not run: it would run twice.
         if "command" not in how.lower() and depth < MOST_DEPTH and os.path.isfile(path):
-            self._read(read_source(path).split("\n"), MOST_DEPTH if depth > 4 else depth + 1)
+            lines, inner = read_source(path).split("\n"), MOST_DEPTH if depth > 4 else depth + 1
+            if self._read(lines, inner) is not None:
+                self.includes_queue = True
 
     def _set(self, name: str, value: str) -> None:
-        key = _key(name)
-        if "$(" in value:  # a reference to itself means its value so far
-            old = self._values.get(key)
-            value = re.sub(
-                _MACRO, lambda m: (old or m[2] or "") if _key(m[1]) == key else m[0], value
-            )
-        self._values[key] = value
+        key = macro_key(name)
+        self._values[key] = following(self._values.get(key), key, value)
+
+    def append(self, name: str, value: str) -> None:
+        """A setting for after `head`, as from VARS APPEND."""
+        self.appended.pop(name, None)  # the last one wins, in any letter case
+        self.appended[name] = value
+        self._set(name, value)
 
     def _ask_htcondor(self, before: Mapping[str, str]) -> None:
         """Only HTCondor knows its conditionals and templates."""
@@ -139,13 +160,13 @@ class Description:
         given = "".join(f"{name} = {value}\n" for name, value in before.items())
         try:
             parsed = htcondor2.Submit(given + self.head + "\n")
-            self._values = {_key(name): parsed[name] for name in parsed}
+            self._values = {macro_key(name): parsed[name] for name in parsed}
         except (htcondor2.HTCondorException, ValueError, KeyError):
             pass  # the submit will say what is wrong
 
     def raw(self, *keys: str) -> str | None:
         """The unexpanded text of the first of these keys that is set."""
-        return next(filter(None, (self._values.get(_key(key)) for key in keys)), None)
+        return next(filter(None, (self._values.get(macro_key(key)) for key in keys)), None)
 
     def all_raw(self) -> Mapping[str, str]:
         """By key in lower case, with `my.` for a +."""
@@ -174,7 +195,7 @@ class Description:
         while unread:
             text = unread.pop()
             names = re.findall(r"\$\w*\(([\w.+]+)", text) if "$" in text else []
-            for name in set(map(_key, names)) - found:
+            for name in set(map(macro_key, names)) - found:
                 found.add(name)
                 unread.append(self._values.get(name, ""))
         return found
@@ -183,7 +204,7 @@ class Description:
         """Macros that only exist at submit time, such as `$(Cluster)`, stay as they are."""
 
         def replacement(found: re.Match[str]) -> str:
-            value = self._values.get(_key(found[1]))
+            value = self._values.get(macro_key(found[1]))
             return value or found[2] or (found[0] if value is None and found[2] is None else "")
 
         for _ in range(MOST_DEPTH):

@@ -36,10 +36,11 @@ def write_plan(
 
     place({"version": VERSION})
     placed: dict[str, int] = {}
+    descriptions: dict[str, int] = {}
     simple: dict[object, int] = {}  # most nodes repeat another's spec, and JSON is slow
     for node in nodes:
         key, hint = None, hints.get(node.name)
-        if not (node.variables or node.pre or node.post):
+        if not (node.variables or node.pre or node.post or node.numbers):
             key = (node.submit, node.inline, _numbers(node), hint and tuple(hint.items()))
             if key in simple:
                 placed[node.name] = simple[key]
@@ -49,10 +50,17 @@ def write_plan(
         }
         if hint:
             spec.update(hint)
-        if node.inline is None:
+        if node.inline is None or node.numbers:
             spec["submit"] = node.submit
-        else:
-            spec["inline"] = place(node.inline)
+        if node.settings:
+            spec["settings"] = node.settings
+        elif node.inline is not None:
+            spec["inline"] = descriptions.get(node.inline) or place(node.inline)
+            descriptions[node.inline] = spec["inline"]
+        if node.numbers:
+            spec["numbers"] = node.numbers
+        if node.kept:
+            spec["kept"] = node.kept
         if node.variables:
             spec["variables"] = node.variables
         if node.pre:

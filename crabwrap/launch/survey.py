@@ -85,7 +85,8 @@ class Survey:
             description = Description(text, *variables(node.variables), self.directory_of(node))
         except CrabwrapError as error:
             raise CrabwrapError(f"{node.place}: {error}") from None
-        self.kinds.note(node, description, self.directory_of(node))
+        if not node.numbers:
+            self.kinds.note(node, description, self.directory_of(node))
         name = node.submit if node.inline is None else "its inline description"
         if description.obstacle:
             return False, f"not wrapped, since {description.obstacle} ({name})."

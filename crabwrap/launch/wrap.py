@@ -20,6 +20,7 @@ from crabwrap.core.policy import Policy
 from crabwrap.core.text import digest
 from crabwrap.launch.plain import carry_rescue
 from crabwrap.launch.planner import write_plan
+from crabwrap.launch.rehearse import rehearse
 from crabwrap.launch.rewrite import Rewriter, is_throttled
 from crabwrap.launch.siblings import install_filter
 from crabwrap.launch.survey import Survey, can_take_hooks, is_wired_by_hand
@@ -30,6 +31,7 @@ from crabwrap.store.files import write_json, write_text
 from crabwrap.store.folder import wrapped_name
 from crabwrap.store.graph import Graph
 from crabwrap.store.paths import HEADER, Paths, locate, source_of
+from crabwrap.store.source import Queued, read_nodes
 from crabwrap.store.wrapping import load_wrapping, save_wrapping
 
 _APPEND = "DAGMAN_DEFAULT_APPEND_VARS"
@@ -60,10 +62,15 @@ def wrap(
 
 
 def wrap_for_run(
-    paths: Paths, policy: Policy, directory: str, usedagdir: bool, warn: Callable[[str], None]
+    paths: Paths,
+    policy: Policy,
+    directory: str,
+    usedagdir: bool,
+    warn: Callable[[str], None],
+    use_stdin: bool = True,
 ) -> None:
-    """For a DAGMan that will run in `directory`."""
-    wrapper = Wrapper(policy, usedagdir)
+    """For a DAGMan that will run in `directory`. `use_stdin` is for `queue from -`."""
+    wrapper = Wrapper(policy, usedagdir, use_stdin)
     wrapper.wrap(paths, os.path.dirname(paths.source) if usedagdir else directory)
     for warning in wrapper.warnings:
         warn(warning)
@@ -105,6 +112,9 @@ def guess_directory(paths: Paths, usedagdir: bool) -> str:
     here, beside = os.getcwd(), os.path.dirname(paths.source)
     if usedagdir or here == beside or not os.path.isfile(paths.source):
         return beside
+    if paths.is_submit_file:  # here, as for condor_submit, unless it has left its directory behind
+        last = load_wrapping(paths.folder)
+        return beside if last.source and not last.directory else here
     with open(paths.source, encoding="utf-8-sig", errors="surrogateescape") as file:
         found = re.findall(_NAMED_FILE, file.read(64 * 1024))
     is_here = any(
@@ -118,6 +128,7 @@ def guess_directory(paths: Paths, usedagdir: bool) -> str:
 class Wrapper:
     policy: Policy
     usedagdir: bool = False
+    use_stdin: bool = False
     warnings: list[str] = field(default_factory=list)
     _open: list[Paths] = field(default_factory=list)
     _done: set[str] = field(default_factory=set)
@@ -146,19 +157,25 @@ class Wrapper:
         folder, last, dag = (
             paths.folder,
             load_wrapping(paths.folder),
-            _read(paths.source, directory),
+            _read(paths, directory, self.use_stdin),
         )
         if not dag.nodes:
             raise CrabwrapError(f"{paths.source} has no nodes. Is it a DAG file? Add: JOB A a.sub")
         survey = Survey(dag, self.policy)
+        if isinstance(dag, Queued):
+            rehearse(dag)
         hooked = [node for node in dag.nodes if survey.takes_hooks(node)]
         subdags = [
             node for node in dag.nodes if node.kind == "SUBDAG" and not (node.noop or node.done)
         ]
         inner = {node.name: found for node in subdags if (found := self._wrap_inner(node, survey))}
-        hints = survey.kinds.hints(hooked)
+        # A submit file's items are its program's data, whatever words are in them.
+        hints = {} if isinstance(dag, Queued) else survey.kinds.hints(hooked)
         _make_writable(paths)
         with folder.lock("launch"):
+            if isinstance(dag, Queued):
+                dag.save(folder)
+                self.warnings += dag.warnings
             plan, offsets = write_plan(folder, hooked, hints)
             rewriter = Rewriter(
                 dag,
@@ -213,6 +230,8 @@ class Wrapper:
             why = "its PRE script may write its DAG"
         elif source_of(path) or (paths := locate(path)).by_hand:
             why = "its DAG has the crabwrap hooks already"
+        elif paths.is_submit_file:
+            why = "it names a submit file, and no DAG"
         elif len(self._open) > MOST_DEPTH or any(
             paths.source == open_.source for open_ in self._open
         ):
@@ -231,9 +250,9 @@ class Wrapper:
         return None
 
 
-def _read(source: str, directory: str) -> Dag:
-    dag = read_dag(source, directory)
-    if not any(node.variables for node in dag.nodes):
+def _read(paths: Paths, directory: str, use_stdin: bool) -> Dag:
+    source, dag = paths.source, read_nodes(paths, directory, use_stdin)
+    if isinstance(dag, Queued) or not any(node.variables for node in dag.nodes):
         return dag
     appends = condor_settings(_APPEND).get(_APPEND, "")
     if dag.config and os.path.isfile(dag.config):

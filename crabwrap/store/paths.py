@@ -15,6 +15,10 @@ from crabwrap.store.wrapping import load_wrapping
 
 HEADER = "# Written by crabwrap, which will overwrite it. Edit this file instead: "
 _SEARCHED_BYTES = 1024**2
+# No DAG command has `=` as its second word, and a DAG's INCLUDE has no colon.
+_OF_SUBMIT_FILES = (
+    r"(?i)[^\s=]+\s*@?=|(queue|if)(\s|$)|(use\s+\w+|include(\s+(ifexist|command)\b.*)?)\s*:"
+)
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,17 @@ class Paths:
     @property
     def by_hand(self) -> bool:
         return self.source == self.wrapped
+
+    @property
+    def is_submit_file(self) -> bool:
+        """Whether the user's file is a plain submit file, and no DAG. Its first statement tells."""
+        if not os.path.isfile(self.source):
+            return False
+        with open(self.source, encoding="utf-8-sig", errors="replace") as file:
+            for line in map(str.strip, file):
+                if line and not line.startswith(("#", "//")):
+                    return bool(re.match(_OF_SUBMIT_FILES, line[:1000]))
+        return False
 
     def inner(self) -> list[Paths]:
         """Its wrapped sub-DAGs, at any depth."""

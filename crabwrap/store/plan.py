@@ -46,6 +46,10 @@ class Spec(Record):
     words: str | None = None  # those in its VARS that all its siblings have too
     family: str | None = None  # shared by siblings that each have a description of their own
     script: str | None = None  # a name for their program, if each has a script of its own too
+    # For one job of a plain submit file. `submit` is then only a name, and is not read.
+    settings: str | None = None  # its description's file in the state folder, in place of `inline`
+    numbers: Sequence[int] = ()  # condor_submit's: clusters before its own, Process, Row and Step
+    kept: Sequence[int] = ()  # a first DAGMan's cluster, and the numbers that hold if that goes on
 
 
 def read_spec(folder: Folder, address: str) -> Spec:
