@@ -1,15 +1,17 @@
-"""Shows how wrap, status, replay and the report grow with the DAG."""
+"""Shows how wrap, status, replay and the report grow with the DAG, or with a submit file."""
 
 from __future__ import annotations
 
 import argparse
+import re
 import sys
 import tempfile
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
 from bench import replay
-from bench._common import inside_a_pool, measure, table
+from bench._common import inside_a_pool, measure, said, table
 from tests.offline import Offline, event
 
 
@@ -61,14 +63,54 @@ def figures(folder: Path, nodes: int) -> dict[str, float]:
     return found
 
 
+def starting(folder: Path, name: str) -> dict[str, float]:
+    """From the command to the first job in the queue. The DAG is then removed."""
+    found = dict(zip(("wrap, s", "wrap, MB"), best(["crabwrap", "wrap", name], folder)))
+    wrapped, began = name.replace(".", ".crab."), time.perf_counter()
+    log, out = folder / f"{wrapped}.nodes.log", folder / f"{wrapped}.dagman.out"
+    _, found["submit, MB"], code = measure(["crabwrap", "submit", name], folder)
+    assert not code, f"{name} was refused"
+    while not (log.exists() and log.stat().st_size):
+        assert time.perf_counter() < began + 600, f"{name} did not start"
+        time.sleep(0.1)
+    found["first job, s"] = time.perf_counter() - began
+    process = Path(f"/proc/{re.findall(r'PID = ([0-9]+)', out.read_text())[0]}")
+    peak_kb = re.findall(r"VmHWM:\s*([0-9]+)", (process / "status").read_text())[0]
+    found["DAGMan, MB"] = int(peak_kb) / 1024
+    said("condor_rm", "-constraint", f'Iwd == "{folder}"')
+    while process.exists():
+        time.sleep(0.1)
+    return found
+
+
+def submit_file_against_dag(jobs: int) -> list[str]:
+    """The same jobs, as `queue from` and as a DAG with VARS. Returns what was missed."""
+    head = "executable = /bin/true\narguments = $(item)\n"
+    items = [f"sample_{i}" for i in range(jobs)]
+    files = {
+        "a.sub": f"{head}queue",
+        "my.dag": "\n".join(f'JOB {item} a.sub\nVARS {item} item="{item}"' for item in items),
+        "many.sub": f"{head}queue item from list.txt",
+        "list.txt": "\n".join(items),
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        for name, text in files.items():
+            Path(folder, name).write_text(f"{text}\n")
+        dag, plain = (starting(Path(folder), name) for name in ("my.dag", "many.sub"))
+    rows = [[name, f"{dag[name]:.1f}", f"{plain[name]:.1f}"] for name in dag]
+    table([f"{jobs:,} jobs", "As a DAG", "As a submit file"], rows)
+    # A busy machine can add a quarter.
+    return [f"A submit file costs more: {name}" for name in dag if plain[name] > 1.25 * dag[name]]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nodes", type=int, nargs=2, default=[10_000, 100_000])
-    parser.add_argument("--only", choices=["dags", "replay"])
+    parser.add_argument("--only", choices=["dags", "submit", "replay"])
     options = parser.parse_args()
     inside_a_pool("bench.scale", "25")  # for its condor_dag_checker
     missed = []
-    if options.only != "replay":
+    if options.only in (None, "dags"):
         with tempfile.TemporaryDirectory() as one, tempfile.TemporaryDirectory() as other:
             small, large = map(figures, (Path(one), Path(other)), options.nodes)
         rows = [
@@ -87,7 +129,9 @@ def main() -> None:
                 missed.append(f"{name} grows too fast.")
         if ratio > 5 or large["files a node"] > 2:
             missed.append("wrap is too slow, or there are too many files.")
-    if options.only != "dags":
+    if options.only in (None, "submit"):
+        missed += submit_file_against_dag(options.nodes[1])
+    if options.only in (None, "replay"):
         missed += replay.measure()["missed"]
     sys.exit("\n".join(missed) or 0)
 

@@ -10,18 +10,23 @@ import shutil
 from tempfile import NamedTemporaryFile
 
 from crabwrap.condor.commands import CondorError, run_once
-from crabwrap.condor.dag import Dag, Node
+from crabwrap.condor.dag import Node
 from crabwrap.condor.dagfile import variables
 from crabwrap.condor.numbered import numbered
 from crabwrap.condor.submit import literal
 from crabwrap.core.errors import CrabwrapError
+from crabwrap.store.folder import Folder
+from crabwrap.store.node import peek_node
+from crabwrap.store.source import Queued
 
 
-def rehearse(dag: Dag) -> None:
+def rehearse(dag: Queued, folder: Folder) -> None:
     """One bad item fails only its own node, so the file is refused only if three jobs all are."""
     if not shutil.which("condor_submit"):
         return  # `wrap` needs no HTCondor
     nodes, said = dag.nodes, []
+    if dag.roster.cluster:  # it has run, and a finished job's input may be gone by now
+        nodes = [node for node in nodes if not _has_finished(folder, node)] or nodes
     for node in dict.fromkeys([nodes[0], nodes[len(nodes) // 2], nodes[-1]]):
         mistake = _mistake(node, dag.top.directory)
         if not mistake:
@@ -30,6 +35,11 @@ def rehearse(dag: Dag) -> None:
     raise CrabwrapError(
         f"{dag.top.path}: condor_submit refuses its jobs. {said[0]}\nMend that, and try again."
     )
+
+
+def _has_finished(folder: Folder, node: Node) -> bool:
+    state = peek_node(folder, folder.node_file(node.name))
+    return bool(state and state.state == "succeeded")
 
 
 def _mistake(node: Node, directory: str) -> str | None:
@@ -46,5 +56,6 @@ def _mistake(node: Node, directory: str) -> str | None:
             told = str(error).partition("ERROR")[2] or str(error)
             # Its line numbers and its file name are those of our copy.
             ours = rf'on Line \d+ of submit file:|"?{re.escape(file.name)}"?(, Line \d+)?|Dry-Run.*'
+            told = re.sub(r"Submit:-?\d+:| \(line \d+\)", "", told)
             return " ".join(re.sub(ours, " ", told).split()).lstrip(": ")[:500]
     return None

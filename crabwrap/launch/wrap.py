@@ -163,7 +163,7 @@ class Wrapper:
             raise CrabwrapError(f"{paths.source} has no nodes. Is it a DAG file? Add: JOB A a.sub")
         survey = Survey(dag, self.policy)
         if isinstance(dag, Queued):
-            rehearse(dag)
+            rehearse(dag, folder)
         hooked = [node for node in dag.nodes if survey.takes_hooks(node)]
         subdags = [
             node for node in dag.nodes if node.kind == "SUBDAG" and not (node.noop or node.done)

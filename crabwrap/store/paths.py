@@ -15,6 +15,7 @@ from crabwrap.store.wrapping import load_wrapping
 
 HEADER = "# Written by crabwrap, which will overwrite it. Edit this file instead: "
 _SEARCHED_BYTES = 1024**2
+_SNIFFED = 64 * 1024
 # No DAG command has `=` as its second word, and a DAG's INCLUDE has no colon.
 _OF_SUBMIT_FILES = (
     r"(?i)[^\s=]+\s*@?=|(queue|if)(\s|$)|(use\s+\w+|include(\s+(ifexist|command)\b.*)?)\s*:"
@@ -38,14 +39,17 @@ class Paths:
 
     @property
     def is_submit_file(self) -> bool:
-        """Whether the user's file is a plain submit file, and no DAG. Its first statement tells."""
+        """Whether the user's file is a plain submit file, and no DAG. Its first lines tell."""
         if not os.path.isfile(self.source):
             return False
         with open(self.source, encoding="utf-8-sig", errors="replace") as file:
-            for line in map(str.strip, file):
-                if line and not line.startswith(("#", "//")):
-                    return bool(re.match(_OF_SUBMIT_FILES, line[:1000]))
-        return False
+            lines = map(str.strip, file)
+            first = next((line for line in lines if line and not line.startswith(("#", "//"))), "")
+            if re.match(_OF_SUBMIT_FILES, first[:1000]):
+                return True
+            text = f"{first}\n{file.read(_SNIFFED)}"
+        # Its first line may have a mistake. In a DAG, `queue` is in a description that opens.
+        return bool(re.search(r"(?im)^[ \t]*queue\b", text)) and not re.search("[{]|@=", text)
 
     def inner(self) -> list[Paths]:
         """Its wrapped sub-DAGs, at any depth."""

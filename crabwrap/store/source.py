@@ -64,7 +64,7 @@ def read_nodes(paths: Paths, directory: str, use_stdin: bool = False) -> Dag:
     dag.top.lines += _commands(paths.source, queues)
     _add_nodes(dag, queues, dag.roster.label(queues, old))
     _check(dag, queues)
-    if old.cluster and old.jobs:
+    if old.cluster:
         _go_on(dag, old, paths.folder)
     return dag
 
@@ -192,14 +192,24 @@ def _check(dag: Queued, queues: Sequence[Queue]) -> None:
 
 
 def _go_on(dag: Queued, old: Roster, folder: Folder) -> None:
-    roster = dag.roster
+    roster, name = dag.roster, short_path(dag.top.path)
+    if not old.jobs:
+        dag.warnings.append(
+            f"{folder.path} has lost the numbers of its jobs, so each gets those of its place."
+            " If the list has changed since the first run, check where their output goes."
+        )
+        return
     roster.keep_numbers(old, folder)
-    known = {name for jobs in old.jobs.values() for name in jobs}
-    kept = {name: numbers for jobs in roster.kept.values() for name, numbers in jobs.items()}
+    known = {job for jobs in old.jobs.values() for job in jobs}
+    kept = {job: numbers for jobs in roster.kept.values() for job, numbers in jobs.items()}
     for node in dag.nodes:
         if node.name in kept:
             node.kept = [old.cluster or 0, *kept[node.name]]
     if new := [node.name for node in dag.nodes if node.name not in known]:
-        dag.warnings.append(
-            f"{short_path(dag.top.path)} has {counted(len(new), 'new job')}: {some(new)}."
-        )
+        said = f"{name} has {counted(len(new), 'new job')}: {some(new)}."
+        if moved := next((job for job in new if job in kept), None):
+            said += (
+                f" Earlier jobs keep their numbers, so {moved} has $(Process) {kept[moved][1]},"
+                " unless you start over with -force."
+            )
+        dag.warnings.append(said)

@@ -138,7 +138,7 @@ def test_after_an_edit_of_the_list_no_job_takes_a_finished_ones_numbers(many):
     many.wrap(LIST, ["a", "b", "bda", "c"])
     assert [many.attempt(0, "a"), many.attempt(0, "b"), many.attempt(1, "bda")] == [0, 0, 1]
     many.new_dagman(done=["a", "b"])
-    with pytest.warns(UserWarning, match="2 new jobs: new, bad"):
+    with pytest.warns(UserWarning, match=r"2 new jobs: new, bad.* new has \$\(Process\) 4"):
         many.wrap(items=["new", "c", "bad", "b"])
     assert many.values(["new", "c", "bad"]) == ["new 4 4", "c 3 3", "bad 2 2"]
     with pytest.warns(UserWarning, match="1 new job: late"):
@@ -148,6 +148,13 @@ def test_after_an_edit_of_the_list_no_job_takes_a_finished_ones_numbers(many):
     assert many.values(["late", "new"]) == ["late 0 0", "new 1 1"]
     many.wrap(items=["new", "late"])
     assert many.values(["late", "new"]) == ["late 0 0", "new 1 1"]
+
+
+def test_the_loss_of_the_numbers_is_told(many):
+    assert many.attempt(0, many.wrap(LIST, ["a"])[0]) == 0
+    (many.state / "jobs.json").write_text("{")
+    with pytest.warns(UserWarning, match="has lost the numbers of its jobs"):
+        assert many.wrap() == ["a"]
 
 
 def test_before_any_run_an_edit_numbers_afresh(many):
@@ -251,6 +258,7 @@ def test_a_mistake_is_refused_with_its_place(many, monkeypatch, text, said):
     [
         *((text, True) for text in ("#\n\n+A=1", "Queue", "include ifexist: a", "include:a")),
         *((text, True) for text in ("use template : x", "if true", "job = a", "a @=end")),
+        ("executable a\nqueue", True),
         *((text, False) for text in ("", "JOB A a.sub", "INCLUDE a:b", "SET_JOB_ATTR a = 1")),
         *((text, False) for text in ('VARS A a="b"', "JOB A {\nexecutable = a\nqueue\n}")),
     ],

@@ -106,7 +106,6 @@ def test_with_one_bad_item_in_four_the_others_run_once(project):
     }
 
 
-@pytest.mark.main_job
 def test_the_files_own_limits_name_and_retries_hold(project):
     submit = "max_materialize = 1\nmax_idle = 7\nbatch_name = my fits\nmax_retries = 1"
     body = (
