@@ -59,7 +59,7 @@ FORMS = {
     "files": Form(f"{X}\nqueue x matching files [1:] data/*.in", ["0 1 0 data/b c.in"], FILES),
     "dirs": Form(f"{X}\nqueue x matching dirs data/* m*", ["0 0 0 data/d.in/"], FILES),
     "several": Form(
-        "arguments = $(Process) a\nqueue\narguments = $(arguments) b\nqueue 0\n"
+        "arguments = $(Process) a\nqueue\narguments = $(arguments) b\n"
         "arguments = $(arguments) $(x)\nqueue x in c\nif defined nothing\n y = no\nelse\n y = e\n"
         "endif\narguments = $(Process) $(y)\nqueue\ny = f\nqueue",
         ["0 a", "1 a b c", "2 e", "3 f"],

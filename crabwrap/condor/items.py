@@ -14,7 +14,6 @@ from dataclasses import dataclass
 
 from crabwrap.condor.submit import as_text, literal, read_source
 from crabwrap.core.errors import CrabwrapError
-from crabwrap.core.text import last_line
 
 MOST_LIST_BYTES = 256 * 1024**2
 STDIN = ("-", "/dev/stdin")
@@ -150,7 +149,7 @@ def _text_of(source: str, stdin: Callable[[], str]) -> str:
         why = getattr(error, "strerror", error)
         raise CrabwrapError(f"`{command}` cannot be run: {why}. Check the command.") from None
     if done.returncode:  # its list may be cut short
-        said = last_line(done.stderr.decode(errors="replace"))
+        said = done.stderr.decode(errors="replace").strip()[-500:]
         raise CrabwrapError(
             f"`{command}` failed with exit code {done.returncode}{said and ': '}{said}\n"
             "Mend the command. It is run with no shell."

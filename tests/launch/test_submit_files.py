@@ -1,6 +1,7 @@
 """A plain submit file as a DAG, from its text to the submit files that PRE writes."""
 
 import io
+import os
 import re
 
 import htcondor2
@@ -9,6 +10,8 @@ from offline import NOTE, Offline
 from queue_forms import FORMS
 
 from crabwrap import CrabwrapError, wrap
+from crabwrap.attempt.runner.job import RunnerJob
+from crabwrap.attempt.runner.returned import Work
 from crabwrap.store.paths import Paths
 
 HEAD = "executable = /bin/echo\n"
@@ -99,6 +102,19 @@ def test_files_from_windows_and_old_editors(many):
     first, second = many.wrap()
     assert (first, many.pre(second)) == ("a", 0)
     assert b"\nx = caf\xe9\n" in (many.state / f"nodes/{second}.sub").read_bytes()
+
+
+def test_a_count_of_zero_makes_no_job(many):
+    assert many.values(many.wrap("arguments = a\nqueue 0\narguments = $(Process)\nqueue")) == ["0"]
+
+
+def test_a_job_gets_its_checkpoint_back_whatever_its_number(many):
+    policy = "version = 1\n[runner]\nenabled = true\n[checkpoints]\nenabled = true\n"
+    (many.path / "policy.toml").write_text(policy)
+    many.wrap("queue x in a b", policy="policy.toml")
+    store = Work(RunnerJob(state_dir=str(many.state), key="b")).find_store()
+    os.makedirs(f"{store.place(0)}/1")
+    assert store.place(0) in many.value("b", "transfer_input_files")
 
 
 def test_a_blank_line_makes_no_job_and_keeps_its_number(many):

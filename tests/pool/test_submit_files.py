@@ -16,7 +16,7 @@ request_memory = 128
 request_disk = 10MB
 should_transfer_files = YES
 """
-SAY = """printf '<%s>' "$@"; echo; echo "$*"; echo "$COLOUR"; cat ./*.in 2>/dev/null; true"""
+SAY = """printf '<%s>' "$@"; printf '\\n%s\\n%s\\n' "$*" "$COLOUR"; cat ./*.in 2>/dev/null; true"""
 
 
 def start(project, folder, *argv, stdin=""):
@@ -49,7 +49,7 @@ def run_both(project, forms):
             def ended(folder=folder):
                 return sum(p.read_text().count("Job terminated.") for p in folder.rglob("log.*"))
 
-            project.until(lambda form=form: ended() == len(form.arguments))
+            project.until(lambda form=form: ended() >= len(form.arguments))
         assert outputs(ours) == outputs(plain), name
         found[name] = [text for _, text in sorted(outputs(ours).items())]
     return found
@@ -116,7 +116,7 @@ def test_the_files_own_limits_name_and_retries_hold(project):
     cluster = project.dagman_cluster("many.crab.sub")
     assert project.run("condor_q", cluster, "-af", "JobBatchName").stdout.startswith("my fits\n")
     assert project.finish("many.crab.sub") == 0
-    runs = project.runs()
+    runs = sorted(project.runs(), key=lambda run: run.node)
     assert [(run.node, run.ad["JobBatchName"]) for run in runs] == [(n, "my fits") for n in "abb"]
     assert runs[1].ad["ClusterId"] == runs[2].ad["ClusterId"]
     said = (project.path / "many.crab.sub.dagman.out").read_text()
