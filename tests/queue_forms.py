@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 IDS = "arguments = $(Process) $(ProcId) $(Row) $(ItemIndex) $(Step)"
 X = "arguments = $(Process) $(Row) $(Step) $(x)"
-FILES = {"data/a.in": "", "data/b c.in": "", "data/d.in/e": "", "data/f.txt": ""}
+FILES = {"data/a.in": "", "data/b c.in": "", "data/d.in/e": "", "data/f.txt": "", "data/Z.in": ""}
 ODD = [
     'say ""hi""', "it''s", "two  spaces", "back\\slash", "$HOME $", "# no comment", "é 日本\xa0",
     "same", "same", "ALL_NODES", "a+b", "-n", "../up", "job_0", "DEFER", "x" * 3000,
@@ -56,7 +56,11 @@ FORMS = {
         ["a:.in:data/", "::data/d.in/"],
         FILES,
     ),
-    "files": Form(f"{X}\nqueue x matching files [1:] data/*.in", ["0 1 0 data/b c.in"], FILES),
+    "files": Form(
+        f"{X}\nqueue x matching files [1:] data/[^a]*.in data/*n",
+        ["0 1 0 data/b c.in", "1 2 0 data/a.in"],
+        FILES,
+    ),
     "dirs": Form(f"{X}\nqueue x matching dirs data/* m*", ["0 0 0 data/d.in/"], FILES),
     "several": Form(
         "arguments = $(Process) a\nqueue\narguments = $(arguments) b\n"

@@ -1,11 +1,13 @@
 """What one `queue` statement comes to: how many jobs for each item, and the items.
 
-`htcondor2.Submit.itemdata()` finds files and reads tables here. It is no use for the rest: it
-gives no count and no slice, and fails on a blank line or on bytes that are not UTF-8.
+`htcondor2.Submit.itemdata()` reads only tables here. It gives no count and no slice, and fails on a
+blank line or on bytes that are not UTF-8. In 24.0 it also cuts an item to its first character.
 """
 
 from __future__ import annotations
 
+import glob
+import os
 import re
 import shlex
 import subprocess
@@ -24,7 +26,7 @@ _KEYWORD = r"(?i)(?<![^\s(])(in|from|matching)(?=[\s(])"
 _VARIABLES = r"(?:^|(?<=[\s,)]))[\s,]*(?:[A-Za-z_][\w.]*[\s,]+)*$"
 _QUALIFIER = r"(?i)\s*(?:(files|dirs|any|table(?:\([^)]*\))?)(?=[\s(])|(\[[^\]]*\]?))"
 _SLICE = r"\[\s*([-+]?\d+)?(?::\s*([-+]?\d+)?(?::\s*(\+?0*[1-9]\d*)?)?)?\]"
-_MATCH_OPTIONS = r"submit_?(match_?directories|allow_?duplicate_?matches|fail_?empty_?matches)"
+_DIRECTORIES = {"never": "files", "no": "files", "false": "files", "only": "dirs"}
 
 
 @dataclass
@@ -67,14 +69,11 @@ def read_items(
     else:
         lines = re.findall(r"[^, \t\r\n]+", rest if listed is None else " ".join(_lines(listed)))
     if mode == "matching":
-        options = {key: value for key, value in settings.items() if re.match(_MATCH_OPTIONS, key)}
-        query = f"x matching {qualifier} ({literal(' '.join(lines))})"
-        matches = _ask_htcondor(query, options) if lines else []
-        lines = [match["x"] for match in matches if not is_ours(match["x"])]
+        lines = [path for path in _matches(lines, qualifier, settings) if not is_ours(path)]
     rows: Sequence[Sequence[str] | None]
     if is_table:
         source = literal(rest) if listed is None else "\n".join(["(", *listed, ")"])
-        table = _ask_htcondor(f"{','.join(typed)} from {qualifier} {source}", {})
+        table = _table(f"{','.join(typed)} from {qualifier} {source}")
         variables, rows = list(table[0]) if table else [], [list(row.values()) for row in table]
     else:
         rows = [_fields(line, len(variables)) if line else None for line in lines]
@@ -137,6 +136,28 @@ def _fields(line: str, count: int) -> Sequence[str]:
     return fields + [""] * (count - len(fields))
 
 
+def _matches(patterns: Sequence[str], qualifier: str, settings: Mapping[str, str]) -> list[str]:
+    """Each pattern's in the order of their bytes. A directory ends in a slash."""
+    options = {key.replace("_", ""): value.lower() for key, value in settings.items()}
+    wanted = qualifier.lower() or _DIRECTORIES.get(options.get("submitmatchdirectories", ""))
+    found = []
+    for pattern in patterns:
+        if "\\" in pattern or "[:" in pattern:
+            raise CrabwrapError(
+                f"crabwrap takes no \\ or [:class:] in a pattern, as in {pattern}."
+                " Write [*] for a star, and [0-9] for a digit."
+            )
+        paths = glob.glob(pattern.replace("[^", "[!"))
+        paths = [os.path.join(path, "") if os.path.isdir(path) else path for path in paths]
+        if wanted in ("files", "dirs"):
+            paths = [path for path in paths if path.endswith("/") == (wanted == "dirs")]
+        if not paths and options.get("submitfailemptymatches") == "true":
+            raise CrabwrapError(f"{pattern} matches nothing. Check it.")
+        found += sorted(paths, key=os.fsencode)
+    may_repeat = options.get("submitallowduplicatematches") == "true"
+    return found if may_repeat else list(dict.fromkeys(found))
+
+
 def _text_of(source: str, stdin: Callable[[], str]) -> str:
     if source in STDIN:
         return stdin()
@@ -166,13 +187,12 @@ def _words(command: str) -> Iterator[str]:
     return iter(words)
 
 
-def _ask_htcondor(arguments: str, options: Mapping[str, str]) -> list[dict[str, str]]:
+def _table(arguments: str) -> list[dict[str, str]]:
     import htcondor2
 
-    text = "".join(f"{key} = {value}\n" for key, value in options.items())
     try:
-        return list(htcondor2.Submit(f"{text}queue {arguments}\n").itemdata() or ())
+        return list(htcondor2.Submit(f"queue {arguments}\n").itemdata() or ())
     except (htcondor2.HTCondorException, ValueError, IndexError) as error:
         raise CrabwrapError(
-            f"HTCondor cannot list its items: {error}. Put them in a file, and use: queue from FILE"
+            f"HTCondor cannot read its table: {error}. Check it, and take out any blank line."
         ) from None

@@ -60,7 +60,7 @@ def read_queues(
 
 @contextmanager
 def _inside(directory: str) -> Iterator[None]:
-    """HTCondor's library knows no other directory than the current one."""
+    """For lists, patterns and commands, and since HTCondor's library takes no other directory."""
     here = os.getcwd()
     os.chdir(directory)
     try:

@@ -247,6 +247,8 @@ def test_dagman_gets_only_the_environment_that_the_jobs_ask_for(many, text, want
         ("queue x from (\na", "line 2: its list never ends"),
         ("queue x in [::0] a", r"line 2: \[::0\] is no slice"),
         ("queue x in files a", "line 2: files cannot follow in"),
+        ("queue matching a[[:digit:]]", r"line 2: .* in a pattern, .* Write \[\*\]"),
+        ("submit_fail_empty_matches = true\nqueue matching * no*", r"line 3: no\* matches nothing"),
         ("queue many", "line 2: many is no count of jobs"),
         ("queue -1", "line 2: -1 is no count of jobs"),
         ("queue x form list.txt", "line 2: x form list.txt is no count of jobs. Write it as"),
