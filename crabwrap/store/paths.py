@@ -15,6 +15,11 @@ from crabwrap.store.wrapping import load_wrapping
 
 HEADER = "# Written by crabwrap, which will overwrite it. Edit this file instead: "
 _SEARCHED_BYTES = 1024**2
+_SNIFFED = 64 * 1024
+# No DAG command has `=` as its second word, and a DAG's INCLUDE has no colon.
+_OF_SUBMIT_FILES = (
+    r"(?i)[^\s=]+\s*@?=|(queue|if)(\s|$)|(use\s+\w+|include(\s+(ifexist|command)\b.*)?)\s*:"
+)
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,20 @@ class Paths:
     @property
     def by_hand(self) -> bool:
         return self.source == self.wrapped
+
+    @property
+    def is_submit_file(self) -> bool:
+        """Whether the user's file is a plain submit file, and no DAG. Its first lines tell."""
+        if not os.path.isfile(self.source):
+            return False
+        with open(self.source, encoding="utf-8-sig", errors="replace") as file:
+            lines = map(str.strip, file)
+            first = next((line for line in lines if line and not line.startswith(("#", "//"))), "")
+            if re.match(_OF_SUBMIT_FILES, first[:1000]):
+                return True
+            text = f"{first}\n{file.read(_SNIFFED)}"
+        # Its first line may have a mistake. In a DAG, `queue` is in a description that opens.
+        return bool(re.search(r"(?im)^[ \t]*queue\b", text)) and not re.search("[{]|@=", text)
 
     def inner(self) -> list[Paths]:
         """Its wrapped sub-DAGs, at any depth."""
