@@ -18,7 +18,6 @@ from crabwrap.analysis.standing import Failure, NodeStatus, Status
 from crabwrap.analysis.usage import Usage
 from crabwrap.analysis.waits import barred_in, what_it_avoids, why_held, why_queued
 from crabwrap.condor.classads import evaluated
-from crabwrap.condor.dag import read_dag
 from crabwrap.condor.dagman import directory_of, rescue_written, said_last
 from crabwrap.condor.events import jobs_by_node
 from crabwrap.condor.job import Job
@@ -42,6 +41,7 @@ from crabwrap.store.node import all_nodes, has_state
 from crabwrap.store.paths import Paths, short_path
 from crabwrap.store.pushed import load_pushed
 from crabwrap.store.run import DagRun, load_run
+from crabwrap.store.source import read_nodes
 from crabwrap.store.wrapping import load_wrapping
 
 
@@ -51,7 +51,7 @@ def newest_status(paths: Paths, ask: bool = True) -> Status:
     if dagman is None:
         return status_of(paths, ask)
     plain = as_plain(paths)
-    graph = Graph.of(read_dag(paths.source, directory_of(paths.source)), (), {})
+    graph = Graph.of(read_nodes(paths, directory_of(paths.source)), (), {})
     nodes = {name: NodeStatus(name) for name in graph.names}
     status = Status(plain, dagman, Policy(), graph, Knowledge.blank(), nodes, is_plain=True)
     _read_dagmans_files(status, DagRun(), {})
@@ -141,9 +141,7 @@ def _graph(paths: Paths) -> Graph:
         return Graph(stored["names"], stored["edges"], stored["plain"], subdags)
     if not os.path.isfile(paths.source):
         return Graph()
-    dag = read_dag(
-        paths.source, load_wrapping(paths.folder).directory or os.path.dirname(paths.source)
-    )
+    dag = read_nodes(paths, load_wrapping(paths.folder).directory or os.path.dirname(paths.source))
     hooked = {node.name for node in dag.nodes if has_state(paths.folder, node.name)}
     return Graph.of(dag, hooked, {})
 

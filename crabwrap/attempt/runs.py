@@ -74,6 +74,7 @@ def _next_run(folder: Folder, old: DagRun, caller: dagman.Caller) -> DagRun:
     )
     run = old.replace(
         cluster=caller.cluster,
+        first_cluster=old.first_cluster or caller.cluster,
         identity=caller.identity,
         dag=caller.dag,
         log=log,
@@ -106,7 +107,7 @@ def _next_run(folder: Folder, old: DagRun, caller: dagman.Caller) -> DagRun:
     )
     if old.cluster and (caller.starts_over or not goes_on):
         start_afresh(folder)
-        return run
+        return run.replace(first_cluster=caller.cluster)
     if old.cluster and is_resubmit and not old.chosen:
         run.renewals += 1
     if rescue and not run.numbered:

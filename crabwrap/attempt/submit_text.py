@@ -5,7 +5,6 @@ from __future__ import annotations
 from crabwrap.attempt import needs
 from crabwrap.attempt.kinds import identity_of, kind_of, released_work
 from crabwrap.condor.additions import Additions
-from crabwrap.condor.dagfile import variables
 from crabwrap.condor.submit import literal
 from crabwrap.core.errors import CrabwrapError
 
@@ -150,6 +149,6 @@ def whole_file(context: Context, description: Description, lines: Sequence[str])
     spec = context.spec
     original = [f"SUBMIT_FILE = {literal(spec.submit)}"] if spec.submit else []
     # Left in the DAG, these would override our lines.
-    appended = [f"{name} = {value}" for name, value in variables(spec.variables)[1].items()]
-    queue = description.tail or ("queue" if spec.inline else "")
+    appended = [f"{name} = {value}" for name, value in description.appended.items()]
+    queue = description.queue_line or description.tail or ("queue" if spec.inline else "")
     return "\n".join([*original, description.head, "", *appended, *lines, queue, ""])

@@ -98,7 +98,8 @@ def _warn_of_losses(cleaning: Cleaning, top: Paths) -> None:
         warn(
             f"{name} is unfinished, and --all loses its progress:"
             f" {counted(cleaning.lost_nodes, 'finished node')} would run again."
-            f" To keep that for plain DAGMan, first: {cure}"
+            + f" To keep that for plain DAGMan, first: {cure}"
+            * (not top.is_submit_file)
         )
     if cleaning.lost_checkpoints:
         nodes = counted(cleaning.lost_checkpoints, "unfinished node")

@@ -13,7 +13,6 @@ from rich.text import Text
 from crabwrap.cli import attempts
 from crabwrap.cli.options import DAG
 from crabwrap.cli.terminal import clock, console, text
-from crabwrap.condor.dag import read_dag
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.node import Attempt, Node, Renewal
 from crabwrap.core.policy import Policy
@@ -23,6 +22,7 @@ from crabwrap.loading.cache import policy_in_force
 from crabwrap.store.node import has_state, peek_node
 from crabwrap.store.notice import peek_notice
 from crabwrap.store.paths import Paths, locate
+from crabwrap.store.source import read_nodes
 
 _STYLES = {"succeed": "green", "retry": "yellow", "park": "yellow"}
 _MOST_COMPARED = 5000  # names, in search of the one that was meant
@@ -89,7 +89,7 @@ def _names_in(paths: Paths) -> list[str]:
         return list(graph.get("names", ()))
     if not os.path.isfile(paths.source):
         return []
-    return [node.name for node in read_dag(paths.source, os.getcwd()).nodes]
+    return [node.name for node in read_nodes(paths, os.getcwd()).nodes]
 
 
 def _state_in(paths: Paths, node: str) -> Node | None:

@@ -98,9 +98,12 @@ def submit_command(
 ) -> None:
     """Wrap a DAG and submit it. FLAGS go to condor_submit_dag.
 
+    DAG can also be a plain submit file. Each of its jobs then becomes a node.
+
     \b
     Examples:
       crabwrap submit my.dag --wait
+      crabwrap submit many.sub
       crabwrap submit my.dag --policy policy.toml -maxjobs 200
       crabwrap submit my.dag -force     # start afresh
     """

@@ -15,7 +15,6 @@ from crabwrap.analysis.standing import Status
 from crabwrap.analysis.status import status_of
 from crabwrap.attempt.context import Context
 from crabwrap.attempt.learning import note_resubmit
-from crabwrap.condor.dag import read_dag
 from crabwrap.condor.idle import remove_if_idle
 from crabwrap.condor.requests import DISK, MEMORY
 from crabwrap.core.errors import CrabwrapError
@@ -32,6 +31,7 @@ from crabwrap.store.node import load_node, peek_node, save_node
 from crabwrap.store.paths import Paths, short_path
 from crabwrap.store.plan import Spec
 from crabwrap.store.run import load_run, save_run
+from crabwrap.store.source import read_nodes
 from crabwrap.store.wrapping import load_wrapping
 
 
@@ -81,7 +81,7 @@ def refresh(
     if not paths.by_hand:
         last = load_wrapping(paths.folder)
         usedagdir = last.usedagdir or has_flag(last.flags, "usedagdir", 3)
-        wrap_for_run(paths, chosen, _directory(paths), usedagdir, warn)
+        wrap_for_run(paths, chosen, _directory(paths), usedagdir, warn, use_stdin=False)
     for each in () if before.dagman.is_alive else (paths, *paths.inner()):
         settle_leftovers(each.folder)
     return status_of(paths)
@@ -189,7 +189,7 @@ def _needs(status: Status, names: Sequence[str]) -> Iterator[Need]:
     paths, folder, wanted = status.paths, status.paths.folder, set(names[:MOST_NODES])
     directory = load_wrapping(folder).directory or os.path.dirname(paths.source)
     try:
-        written = read_dag(paths.source, directory).nodes if wanted else []
+        written = read_nodes(paths, directory).nodes if wanted else []
     except CrabwrapError:
         return
     blank = Context.of(folder, status.policy, load_run(folder), "")

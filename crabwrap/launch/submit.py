@@ -79,8 +79,9 @@ def refuse_if_running_plain(paths: Paths) -> None:
         halt = command_line("touch", f"{short_path(paths.source)}.halt")
         raise CrabwrapError(
             f"{paths.source} is running already, as job {plain.cluster}, without crabwrap.\n"
-            f"To take it over and lose no work: {halt}\n"
+            f"To stop it and lose no work: {halt}\n"
             "Once its running jobs have ended, and DAGMan with them, repeat your command."
+            f" Or end them now: condor_rm {plain.cluster}"
         )
 
 

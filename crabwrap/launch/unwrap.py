@@ -12,12 +12,13 @@ from crabwrap.attempt.undone import reopen_undone
 from crabwrap.condor.dag import read_dag
 from crabwrap.condor.rescue import latest_rescue, next_rescue, read_rescue, retire_rescues
 from crabwrap.core.errors import CrabwrapError
+from crabwrap.core.text import command_line
 from crabwrap.launch.leftovers import settle_leftovers
 from crabwrap.launch.plain import has_rescue_to_carry
 from crabwrap.launch.progress import refuse_if_discarded
 from crabwrap.launch.submit import refuse_if_running
 from crabwrap.store.files import remove, write_text
-from crabwrap.store.paths import Paths, source_of
+from crabwrap.store.paths import Paths, short_path, source_of
 from crabwrap.store.run import load_run
 from crabwrap.store.wrapping import load_wrapping
 
@@ -33,6 +34,12 @@ def unwrap(paths: Paths) -> Unwrapped:
     if paths.by_hand:
         raise CrabwrapError(
             f"{paths.source} names the hooks itself. Take their SCRIPT lines out of it."
+        )
+    if paths.is_submit_file:
+        again = command_line("crabwrap", "resubmit", short_path(paths.source))
+        raise CrabwrapError(
+            f"{paths.source} is a submit file, and condor_submit keeps no progress. Go on with:"
+            f" {again}\nOr take the finished items out of its list: status --json names them."
         )
     if not os.path.exists(paths.folder.dag_file):
         raise CrabwrapError(f"{paths.source} is not wrapped, so there is nothing to unwrap.")

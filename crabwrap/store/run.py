@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 class DagRun(Record):
     number: int = 0
     cluster: int | None = None  # DAGMan's
+    first_cluster: int | None = None  # of the DAGMan that began what this run goes on with
     identity: str | None = None
     dag: str | None = None
     log: str | None = None

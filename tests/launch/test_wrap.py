@@ -81,7 +81,7 @@ def test_a_dag_as_people_type_it_gives_the_same_hooks(here, change):
         ("JOB A a.sub\nPARENT A CHILD Z", "line 2: there is no node Z"),
         ("JOB A a.sub\nRETRY\xa0A 2", "line 2: it has a no-break space"),
         ("INCLUDE my.dag", "my.dag -> my.dag"),
-        ("executable = a\nqueue", "has no nodes"),
+        ("# JOB A a.sub", "has no nodes"),
     ],
 )
 def test_a_wrong_dag_is_named_and_nothing_is_written(here, dag, said):

@@ -20,3 +20,4 @@ class RunnerJob(Record):
     token: str  # unique to this attempt
     directory: str  # the node's directory
     enforce: Sequence[str] = ()  # the resources that this DAG has had a hold for
+    is_renumbered: bool = False  # its only job's $(Cluster) and $(Process) are not its real ids

@@ -125,7 +125,8 @@ def _transfers(description: Description, work: Work, payload: str | None) -> Ite
     inputs = [_own(description, *_INPUTS), payload]
     if work.store and not work.store.shared:
         for proc in work.store.stocked():
-            yield f"crabwrap_restart_{proc} = {work.store.place(proc)}"
+            number = description.value("Process") if description.queue_line else proc
+            yield f"crabwrap_restart_{number} = {work.store.place(proc)}"
         inputs.append("$(crabwrap_restart_$(Process):)")
     yield f"transfer_input_files = {', '.join(filter(None, inputs))}"
     # With no list, HTCondor returns every new file, and ours among them.

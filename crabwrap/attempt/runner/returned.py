@@ -87,6 +87,8 @@ class Work:
             remove(entry.path)
 
     def bundle(self, cluster: object, proc: object) -> str:
+        if self._job.is_renumbered:
+            cluster = proc = 0
         return f"{self.folder}/returned.{self._job.token}.{cluster}.{proc}"
 
     def evidence(self, ended: Job) -> str:
