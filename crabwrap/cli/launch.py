@@ -73,7 +73,7 @@ class _TakesFlags(click.Command):
         for word in args[:end]:
             is_value = bool(ours) and ours[-1] in with_value
             (ours if is_value or word[:2] == "--" or word == "-h" else rest).append(word)
-        if len(rest) > 1 and rest[0].startswith("-"):
+        if rest and rest[0].startswith("-"):
             rest.insert(0, rest.pop(_dag_among(rest)))
         return super().parse_args(ctx, [*ours, "--", *rest, *args[end + 1 :]])
 
@@ -104,8 +104,8 @@ def submit_command(
     Examples:
       crabwrap submit my.dag --wait
       crabwrap submit many.sub
-      crabwrap submit my.dag --policy policy.toml -maxjobs 200
-      crabwrap submit my.dag -force     # start afresh
+      crabwrap submit my.dag --policy policy.toml -- -maxjobs 200
+      crabwrap submit my.dag -- -force     # start afresh
     """
     from crabwrap.launch.submit import wrap_and_submit
 
