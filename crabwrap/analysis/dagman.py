@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from crabwrap.condor.commands import query
-from crabwrap.condor.dagman import latest_dagman, rescue_written, says_halted
+from crabwrap.condor.dagman import latest_dagman, rescue_written, says_halted, submitted_as
 from crabwrap.condor.rescue import latest_rescue, why_written
 from crabwrap.core.errors import CrabwrapError
+from crabwrap.core.text import command_line
 from crabwrap.store.halt import asks_for_halt
-from crabwrap.store.paths import Paths
+from crabwrap.store.paths import Paths, short_path
 from crabwrap.store.run import load_run
+from crabwrap.store.wrapping import load_wrapping
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,7 @@ class Dagman:
     cluster: int | None = None
     submitted: float = 0
     exit_code: int | None = None
+    ended: float = 0  # or when it was last heard of
     note: str | None = None  # its hold reason, or why the schedd could not be asked
 
     @property
@@ -57,7 +61,7 @@ def dagman_of(paths: Paths, ask: bool = True, patient: bool = False) -> Dagman:
             if patient:
                 raise
             note = note or f"The schedd could not say whether DAGMan is still there: {error}"
-    return Dagman(state, job.cluster, job.submitted or 0, job.exit_code, note)
+    return Dagman(state, job.cluster, job.submitted or 0, job.exit_code, job.time or 0, note)
 
 
 def as_plain(paths: Paths) -> Paths:
@@ -66,15 +70,41 @@ def as_plain(paths: Paths) -> Paths:
 
 
 def newer_plain_dagman(paths: Paths, ask: bool = True) -> Dagman | None:
-    """The DAGMan of `condor_submit_dag my.dag`, if it was submitted after the wrapped DAG's."""
+    """The DAGMan of `condor_submit_dag my.dag`, if it has outlasted the wrapped DAG's.
+
+    One that a person started by habit beside the wrapped one, and removed again, does not count.
+    """
     plain = dagman_of(as_plain(paths), ask=False)
     if paths.by_hand or plain.state == "none":
         return None
     ours = dagman_of(paths, ask=False)
-    began = ours.submitted or load_run(paths.folder, mend=False).started  # its log may be gone
-    if (plain.submitted, plain.cluster or 0) < (began, ours.cluster or 0):
-        return None
-    return dagman_of(as_plain(paths), ask)
+    if ours.is_alive and (plain.cluster or 0) > (ours.cluster or 0):
+        ours = dagman_of(paths)  # it may have died with its schedd
+    if plain.is_alive and (ask or ours.state != "none"):
+        plain = dagman_of(as_plain(paths))
+    ended = ours.ended or load_run(paths.folder, mend=False).started  # its log may be gone
+    is_later = (plain.ended, plain.cluster or 0) > (ended, ours.cluster or 0)
+    return plain if not ours.is_alive and (plain.is_alive or is_later) else None
+
+
+def has_run_wrapped(paths: Paths) -> bool:
+    has_hooks_run = load_run(paths.folder, mend=False).number
+    return bool(has_hooks_run) or dagman_of(paths, ask=False).state != "none"
+
+
+def as_last_time(paths: Paths, *program: str, more: Sequence[str] = ()) -> str:
+    """A command to submit the DAG from the directory, and with the flags, of its last run."""
+    wrapping = load_wrapping(paths.folder)
+    is_plain = paths.by_hand or newer_plain_dagman(paths, ask=False)
+    directory, flags = wrapping.submitted_from, wrapping.flags
+    if is_plain or not directory:
+        directory, flags = submitted_as(paths.source if is_plain else paths.wrapped)
+    name = os.path.relpath(paths.source, directory) if directory else short_path(paths.source)
+    name, flags = f"./{name}" if name[0] == "-" else name, [*flags, *more]
+    words = [name, *["--"] * bool(flags), *flags] if program[0] == "crabwrap" else [*flags, name]
+    is_here = not directory or os.path.realpath(directory) == os.path.realpath(".")
+    first = "" if is_here else f"{command_line('cd', directory or '')} && "
+    return first + command_line(*program, *words)
 
 
 def is_halted(paths: Paths, dagman: Dagman) -> bool:
@@ -83,8 +113,6 @@ def is_halted(paths: Paths, dagman: Dagman) -> bool:
         is_asked = not paths.by_hand and asks_for_halt(paths.source)
         if is_asked or os.path.exists(f"{paths.wrapped}.halt"):
             return True
-    elif not dagman.exit_code:
-        return False
     return says_halted(f"{paths.wrapped}.dagman.out")  # 25 stays so when the file is gone
 
 

@@ -85,6 +85,8 @@ class Status:
     inner: dict[str, Status] = field(default_factory=dict)  # by the name of its SUBDAG node
     unmatched: list[Unmatched] = field(default_factory=list)
     is_halted: bool = False
+    is_discarded: bool = False  # a person has deleted its rescue file
+    may_have_grown: bool = False  # `graph` may have nodes that its DAGMan never saw
     is_plain: bool = False  # the newest run is plain DAGMan's
     usage: Usage | None = None  # under a policy that does not lower requests
 

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator, Sequence
 
 from crabwrap.analysis.dagman import (
+    as_last_time,
     as_plain,
     dagman_of,
     is_halted,
@@ -18,7 +19,7 @@ from crabwrap.analysis.standing import Failure, NodeStatus, Status
 from crabwrap.analysis.usage import Usage
 from crabwrap.analysis.waits import barred_in, what_it_avoids, why_held, why_queued
 from crabwrap.condor.classads import evaluated
-from crabwrap.condor.dagman import directory_of, rescue_written, said_last
+from crabwrap.condor.dagman import rescue_written, said_last, submitted_as
 from crabwrap.condor.events import jobs_by_node
 from crabwrap.condor.job import Job
 from crabwrap.condor.outcomes import outcome_of
@@ -31,14 +32,14 @@ from crabwrap.core.learn import door
 from crabwrap.core.learn.knowledge import Knowledge
 from crabwrap.core.node import Node
 from crabwrap.core.policy import Policy
-from crabwrap.core.text import command_line, counted, some
+from crabwrap.core.text import counted, some
 from crabwrap.core.units import round_up
 from crabwrap.core.wording import failure_line, what_is_missing
 from crabwrap.loading.cache import policy_in_force
 from crabwrap.store.graph import Graph
 from crabwrap.store.learned import load_knowledge
 from crabwrap.store.node import all_nodes, has_state
-from crabwrap.store.paths import Paths, short_path
+from crabwrap.store.paths import Paths
 from crabwrap.store.pushed import load_pushed
 from crabwrap.store.run import DagRun, load_run
 from crabwrap.store.source import read_nodes
@@ -51,9 +52,15 @@ def newest_status(paths: Paths, ask: bool = True) -> Status:
     if dagman is None:
         return status_of(paths, ask)
     plain = as_plain(paths)
-    graph = Graph.of(read_nodes(paths, directory_of(paths.source)), (), {})
+    directory, flags = submitted_as(paths.source)
+    if not directory or "-usedagdir" in flags:
+        directory = os.path.dirname(paths.source)
+    dag = read_nodes(paths, directory)
+    graph = Graph.of(dag, (), {})
     nodes = {name: NodeStatus(name) for name in graph.names}
     status = Status(plain, dagman, Policy(), graph, Knowledge.blank(), nodes, is_plain=True)
+    files = {node.file.path for node in dag.nodes}
+    status.may_have_grown = max(map(os.path.getmtime, files), default=0) > dagman.ended
     _read_dagmans_files(status, DagRun(), {})
     return status
 
@@ -92,7 +99,12 @@ def status_of(paths: Paths, ask: bool = True, above: Sequence[str] = ()) -> Stat
     for name, source in graph.subdags.items():
         if source not in above and os.path.isdir(Paths.of(source).folder.nodes):
             is_live = ask and nodes[name].state == "running"
-            status.inner[name] = status_of(Paths.of(source), is_live, [*above, paths.source])
+            inner = status_of(Paths.of(source), is_live, [*above, paths.source])
+            # Else a plain run has finished it since, and what we know of it is out of date.
+            if nodes[name].state != "succeeded" or not inner.dagman.exit_code:
+                status.inner[name] = inner
+            if inner.is_halted and nodes[name].state != "succeeded":
+                inner.warnings.append("It is halted.")
     return status
 
 
@@ -101,10 +113,11 @@ def _read_dagmans_files(status: Status, run: DagRun, tokens: dict[str, str]) -> 
     _read_log(status, run, tokens)
     rescue = latest_rescue(paths.wrapped)
     if unwrapped := not rescue and rescue_from_unwrap(paths):
-        again = command_line("condor_submit_dag", short_path(paths.source))
+        again = as_last_time(paths, "condor_submit_dag")
         rescue = unwrapped
         status.warnings.append(f"It is unwrapped. Plain DAGMan goes on with it at: {again}")
-    elif dagman.exit_code and not (rescue or status.is_plain) and rescue_written(paths.wrapped):
+    elif not (rescue or status.is_plain or dagman.is_alive) and rescue_written(paths.wrapped):
+        status.is_discarded = True
         status.warnings.append(
             "Its rescue file is gone, so its finished nodes no longer count:"
             " crabwrap submit starts over."
@@ -232,6 +245,7 @@ def _read_log(status: Status, run: DagRun, tokens: dict[str, str]) -> None:
     log = (run.cluster == status.dagman.cluster and run.log) or f"{status.paths.wrapped}.nodes.log"
     if not ((tokens or plain) and os.path.exists(log)):
         return
+    short: list[str] = []  # of one of their several jobs
     for name, submissions in jobs_by_node(log, {*tokens, *plain}).items():
         node, jobs = status.nodes[name], submissions[-1]
         if not jobs or (
@@ -242,6 +256,9 @@ def _read_log(status: Status, run: DagRun, tokens: dict[str, str]) -> None:
         judged = next((job.judged for job in jobs if job.judged is not None), None)
         if live and is_alive:
             node.state = "held" if "held" in live else "running" if "running" in live else "idle"
+            if any((job.remove_reason or "").startswith("crabwrap ") for job in jobs):
+                node.reason = "A job that left the queue runs again once its others have ended."
+                short.append(name)
             if "held" in live:
                 _note_hold(status, node, live["held"])
             elif node.state == "idle" and name in tokens:
@@ -260,6 +277,10 @@ def _read_log(status: Status, run: DagRun, tokens: dict[str, str]) -> None:
             elif len(submissions) > (retries or 0):
                 node.state = "failed"
             node.retries = len(submissions) - 1
+    if short:
+        status.warnings.append(
+            f"{some(short)}: a job was taken off hold. Its retry waits until the others have ended."
+        )
 
 
 def _read_dagmans_word(
@@ -279,7 +300,7 @@ def _read_dagmans_word(
         # An ABORT-DAG-ON with RETURN 0 also exits 0, with nodes that never ran.
         if (
             dagman.exit_code == 0
-            and not failed
+            and not (failed or status.may_have_grown or rescue_written(status.paths.wrapped))
             and not any(node.state == "failed" for node in status.nodes.values())
         ):
             done.update(status.graph.plain)
@@ -291,11 +312,11 @@ def _read_dagmans_word(
             node.state = "failed"
     for name, node in status.nodes.items():
         if node.state == "failed" and (name in tokens or not node.failure):
-            hint = (
-                "its hooks gave up: see hooks.log"
-                if name not in status.graph.plain
-                else "see dagman.out"
-            )
+            hint = "see dagman.out"
+            if name in tokens and dagman.state == "removed":
+                hint = "it was removed before the attempt was settled"
+            elif name not in status.graph.plain and os.path.exists(status.paths.folder.hooks_log):
+                hint = "its hooks gave up: see hooks.log"
             node.reason, node.failure = run.stale or f"DAGMan says that it failed; {hint}.", None
 
 

@@ -50,6 +50,7 @@ def run_script(context: Context, script: OwnScript, known: Mapping[str, str]) ->
 def name_of(context: Context, script: OwnScript) -> str:
     """For a person. The script of `/bin/sh check.sh` is the second word."""
     name, program = " ".join(script.command[:2]), os.path.join(context.directory, script.command[0])
+    name += " ..." * (len(script.command) > 2)
     if os.access(program, os.X_OK):
         return name
     return f"{name} ({'not executable' if os.path.exists(program) else 'no such file'})"

@@ -93,7 +93,8 @@ def _next_run(folder: Folder, old: DagRun, caller: dagman.Caller) -> DagRun:
         is_resubmit = run.top_cluster != old.top_cluster
         run.stale = _stale(wrapping)
         run.top = source_name(wrapping.top)
-    run.is_halt_linked = bool(wrapping.source) and link_ahead(folder, wrapping, flags)
+    if wrapping.source:
+        link_ahead(folder, wrapping, flags)
     if old.cluster and log and os.path.exists(log) and begins_before(log, caller.cluster):
         return run  # it has recovered, and goes on with the old log
 

@@ -59,7 +59,11 @@ def settle(context: Context, node: Node, told: Told | None = None) -> Node:
     if not context.spec.post or not _ended_by_itself(outcome):
         return conclude(context, node, outcome, evidence)
     own = -outcome.signal if outcome.signal else outcome.exit_code
-    known = post_macros(jobs, told.returned if told else REMOVED if own is None else own)
+    returned = REMOVED if own is None else own
+    # DAGMan tells of the first job to fail, which may be one that we took off hold.
+    if told and not (pending.several and told.returned == REMOVED):
+        returned = told.returned
+    known = post_macros(jobs, returned)
     node = save_node(context.folder, node.gathered(outcome, evidence.replace(report={}), known))
     return after_own_post(context, node, outcome, evidence, known)
 
@@ -90,7 +94,9 @@ def after_own_post(
 ) -> Node:
     script = context.spec.post
     if script:
-        code = run_script(context, script, known)
+        macros = {name: value for name, value in context.macros.items() if name != "$RETURN"}
+        is_several = node.pending and node.pending.several  # then `known` has the better $RETURN
+        code = run_script(context.replace(macros=macros) if is_several else context, script, known)
         if script.defers(code):
             return save_node(context.folder, node.deferred(time.time() + script.interval))
         outcome = outcome.replace(post_code=code)

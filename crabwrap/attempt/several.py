@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
-import re
 
 from crabwrap.condor import siblings
+from crabwrap.condor.work import keys_of_the_work
 from crabwrap.core import finished
 from crabwrap.core.causes import cause_of
 from crabwrap.core.outcome import Outcome
@@ -13,7 +13,7 @@ from crabwrap.core.text import digest
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Iterator, Sequence
 
     from crabwrap.attempt.context import Context
     from crabwrap.condor.additions import Additions
@@ -23,11 +23,7 @@ if TYPE_CHECKING:
     from crabwrap.core.outcome import Finished
 
 _MOST_FILES = 200
-# What a person edits to mend a hold: where and how long a job runs, and not what it does.
-_OF_THE_PLACE = (
-    r"request_?(memory|disk)$|requirements$|rank$|priority$|periodic_|allowed_"
-    r"|my\.(request(memory|disk)|maxruntime|jobflavour|jobdurationcategory|desired_sites)$"
-)
+_MOST_JOBS = 50  # of the finished ones, whose own input files are watched
 
 
 def prepare_jobs(
@@ -59,23 +55,32 @@ def goes_on(context: Context, node: Node) -> bool:
 def _still_finished(context: Context, node: Node, basis: str) -> Finished:
     found = finished.to_skip(node, context.run.number)
     is_there = os.path.exists(os.path.join(context.directory, found.get("output", "")))
-    return found if is_there and found.get("basis") == basis else {}
+    inputs = found.get("inputs", ())
+    if not (is_there and found.get("basis") == basis):
+        return {}
+    is_undisturbed = finished.is_undisturbed(node, context.run.number)
+    if any("$" in path for path in inputs) and not is_undisturbed:
+        return {}  # a name that only HTCondor can expand, and a person may have changed that file
+    return found if found.get("stamps") == _stamps(context, inputs) else {}
 
 
 def _basis(context: Context, description: Description) -> str:
     """A digest of the description, the node's own scripts, and the files that all its jobs get."""
     given = description.all_raw()
-    keys = {key for key in given if not re.match(_OF_THE_PLACE, key)}
-    keys |= description.macros_in(" ".join(given[key] for key in keys))
-    values = [(key, given.get(key)) for key in sorted(keys)]
+    values = [(key, given[key]) for key in sorted(keys_of_the_work(description, given))]
     spec = context.spec
     scripts = [list(script.command) for script in (spec.pre, spec.post) if script]
-    inputs = (description.value("transfer_input_files") or "").split(",")[:_MOST_FILES]
-    names = [name.strip(' "') for name in (*inputs, description.value("input", "stdin") or "")]
-    paths = [os.path.join(description.initial_folder, name) for name in names]
-    paths += [description.value("executable") or "", *(command[0] for command in scripts)]
+    paths = [*_inputs(description), *(command[0] for command in scripts)]
+    paths.append(context.folder.undone_file)  # a node above may have run again
     stamps = [_stamp(os.path.join(context.directory, path)) for path in paths]
     return digest(repr([values, description.tail.strip(), stamps, scripts]), 16)
+
+
+def _inputs(description: Description) -> list[str]:
+    listed = (description.value("transfer_input_files") or "").split(",")[:_MOST_FILES]
+    names = [name.strip(' "') for name in (*listed, description.value("input", "stdin") or "")]
+    paths = [os.path.join(description.initial_folder, name) for name in names if name]
+    return [*paths, description.value("executable") or ""]
 
 
 def _stamp(path: str) -> tuple[int, int] | None:
@@ -84,6 +89,15 @@ def _stamp(path: str) -> tuple[int, int] | None:
         return None
     found = os.stat(path)
     return found.st_size, found.st_mtime_ns
+
+
+def _stamps(context: Context, paths: Sequence[str]) -> str:
+    """For once all the jobs have ended. A folder then counts too, by the files that are in it."""
+    found = []
+    for path in (os.path.join(context.directory, path) for path in paths if path):
+        names = sorted(os.listdir(path))[:_MOST_FILES] if os.path.isdir(path) else []
+        found.append([_stamp(path), *(_stamp(os.path.join(path, name)) for name in names)])
+    return digest(repr(found), 16)
 
 
 class Tally:
@@ -117,7 +131,7 @@ class Tally:
         """The node's outcome, with what it should say of the other jobs."""
         required, earlier = self._context.policy.report.required, self._planned
         if not self._is_sound:
-            said = "its queue statement now gives other items to jobs that were skipped as finished"
+            said = "it was skipped as finished, but its queue statement now gives it another item"
             lost = Outcome(node=outcome.node, job_id=outcome.job_id, cause="lost", message=said)
             outcome, earlier = lost.replace(time=outcome.time), {}
         elif not cause_of(outcome, required):
@@ -139,7 +153,19 @@ class Tally:
         record = finished.record_of(done, self._items, self._planned["basis"])
         if record and (output := earlier.get("output") or self._an_output(good)):
             record["output"] = output
+        if record:
+            inputs = dict.fromkeys([*earlier.get("inputs", ()), *self._inputs_of(good)])
+            record["inputs"] = list(inputs)[:_MOST_FILES]
+            record["stamps"] = _stamps(self._context, record["inputs"])
         return record
+
+    def _inputs_of(self, good: Sequence[Job]) -> Iterator[str]:
+        """PRE cannot tell those whose names hold a job's number or item."""
+        for job in good[:: len(good) // _MOST_JOBS + 1]:
+            if description := self._context.describe_if_readable(job):
+                for name, value in siblings.item_in(description, self._items[job.proc]).items():
+                    description.append(name, value)
+                yield from _inputs(description)
 
     def _an_output(self, good: Sequence[Job]) -> str | None:
         """If this is gone by the next attempt, someone has cleared the results away."""

@@ -10,9 +10,11 @@ from collections.abc import Iterator
 import click
 from rich.text import Text
 
+from crabwrap.analysis.dagman import dagman_of, newer_plain_dagman
 from crabwrap.cli import attempts
 from crabwrap.cli.options import DAG
 from crabwrap.cli.terminal import clock, console, text
+from crabwrap.condor.rescue import latest_rescue, read_rescue
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.node import Attempt, Node, Renewal
 from crabwrap.core.policy import Policy
@@ -61,7 +63,8 @@ def explain_command(dag: str, node: str, lines: int, as_json: bool) -> None:
     waits = peek_notice(paths.folder).waits
     is_held = bool(state.entries) and state.held_until(waits) is not None
     out = console()
-    for line in (*_story(state, lines), Text(), *map(text, _present(state, policy, dag, is_held))):
+    present = _by_dagman(paths, state) or _present(state, policy, dag, is_held)
+    for line in (*_story(state, lines), Text(), *map(text, present)):
         out.print(line)
 
 
@@ -135,6 +138,19 @@ def _attempt(number: int, attempt: Attempt, lines: int) -> Iterator[Text]:
     for label, values in attempts.rows(outcome, decision, shown):
         for n, value in enumerate(values):
             yield Text.assemble(text(f"  {'' if n else label:<10}", "dim"), text(value))
+
+
+def _by_dagman(paths: Paths, state: Node) -> list[str]:
+    """Where DAGMan has gone on without the node's hooks."""
+    if state.state == "succeeded":
+        return []
+    if newer_plain_dagman(paths, ask=False):
+        return ["The DAG has run without crabwrap since. crabwrap status tells of that run."]
+    if state.name in read_rescue(latest_rescue(paths.wrapped))[0]:
+        return ["The rescue file says that the node is done."]
+    if state.state == "started" and dagman_of(paths, ask=False).state in ("exited", "removed"):
+        return ["DAGMan ended before its last attempt was settled. A resubmit settles it."]
+    return []
 
 
 def _present(state: Node, policy: Policy, dag: str, is_held: bool) -> Iterator[str]:

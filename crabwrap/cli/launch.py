@@ -7,10 +7,12 @@ from collections.abc import Sequence
 
 import click
 
+from crabwrap.analysis.dagman import dagman_of
 from crabwrap.cli.options import DAG, policy_option, set_option
 from crabwrap.cli.terminal import say, warn
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.text import command_line, counted
+from crabwrap.launch.programs import check_hooks
 from crabwrap.launch.wrap import choose_policy, guess_directory, locate_to_wrap, wrap_for_run
 from crabwrap.store.paths import Paths, locate, short_path
 
@@ -36,7 +38,13 @@ def wrap_command(dag: str, policy: str | None, settings: Sequence[str], usedagdi
     """
     paths = locate_to_wrap(dag)
     chosen = choose_policy(paths, policy, settings)
-    wrap_for_run(paths, chosen, guess_directory(paths, usedagdir), usedagdir, warn)
+    if not paths.by_hand and dagman_of(paths).is_alive:  # which gets these hooks at once
+        from crabwrap.launch.resubmit import wrap_as_before
+
+        check_hooks()
+        wrap_as_before(paths, chosen, warn)
+    else:
+        wrap_for_run(paths, chosen, guess_directory(paths, usedagdir), usedagdir, warn)
     click.echo(os.fsencode(short_path(paths.wrapped)))
 
 
@@ -58,7 +66,7 @@ def unwrap_command(dag: str) -> None:
         say(f"{short_path(unwrapped.rescue)} keeps {kept}.")
     else:
         say(f"{name} has no rescue file, so every node will run.")
-    say(f"Go on with: {command_line('condor_submit_dag', name)}")
+    say(f"Go on with: {unwrapped.command}")
 
 
 class _TakesFlags(click.Command):
@@ -72,6 +80,8 @@ class _TakesFlags(click.Command):
         rest: list[str] = []
         for word in args[:end]:
             is_value = bool(ours) and ours[-1] in with_value
+            if not is_value and f"-{word}" in (*with_value, "--wait", "--help"):
+                raise click.UsageError(f"Write -{word}, with two dashes.", ctx)
             (ours if is_value or word[:2] == "--" or word == "-h" else rest).append(word)
         if rest and rest[0].startswith("-"):
             rest.insert(0, rest.pop(_dag_among(rest)))

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 from rich.text import Text
 
+from crabwrap.analysis.dagman import as_last_time
 from crabwrap.analysis.standing import NodeStatus, Status
 from crabwrap.analysis.waits import doubt_in_words, kind_in_words, pause_in_words
 from crabwrap.cli.terminal import clock, text
@@ -259,8 +260,9 @@ def _next(status: Status, groups: dict[str, list[_Group]]) -> Iterator[str]:
     if status.is_plain:
         yield from _take_over(status, dag)
     elif status.is_halted:
-        when = "once it has ended: " * dagman.is_alive
-        yield command_line("crabwrap", "resubmit", dag) + f"  # {when}goes on from here"
+        yield from _after_halt(status, dag)
+    elif status.is_discarded:
+        yield as_last_time(status.paths, "crabwrap", "submit") + "  # starts over"
     elif any(each.is_paused for each in status.with_inner()):
         yield command_line("crabwrap", "resubmit", dag) + "  # ends the pause"
     elif dagman.is_alive and any(each.knowledge.doubts for each in status.with_inner()):
@@ -276,9 +278,20 @@ def _next(status: Status, groups: dict[str, list[_Group]]) -> Iterator[str]:
         yield command_line("crabwrap", "clean", dag) + "  # packs the nodes' files into one"
 
 
+def _after_halt(status: Status, dag: str) -> Iterator[str]:
+    for inner in status.with_inner():
+        if inner.dagman.is_alive and not inner.is_halted:
+            halt = command_line("touch", f"{_argument(short_path(inner.paths.source))}.halt")
+            yield f"{halt}  # or the DAG waits for all of that sub-DAG"
+    if status.dagman.is_alive and os.path.exists(f"{dag}.halt"):
+        yield command_line("rm", f"{dag}.halt") + "  # ends the halt, but not on DAGMan 25"
+    when = "once it has ended: " * status.dagman.is_alive
+    yield command_line("crabwrap", "resubmit", dag) + f"  # {when}goes on from here"
+
+
 def _take_over(status: Status, dag: str) -> Iterator[str]:
     """From plain DAGMan, with no work lost."""
-    submit = command_line("crabwrap", "submit", dag)
+    submit = as_last_time(status.paths, "crabwrap", "submit")
     if status.dagman.is_alive:
         if not status.is_halted:
             yield command_line("touch", f"{dag}.halt") + "  # to take it over: no more nodes start"
@@ -288,7 +301,8 @@ def _take_over(status: Status, dag: str) -> Iterator[str]:
         yield command_line("crabwrap", "status", dag, "--watch") + "  # until its jobs have ended"
         yield f"{submit}  # then: its finished nodes stay finished"
     elif status.state != "succeeded":
-        has_rescue = bool(latest_rescue(status.paths.source))
+        source = status.paths.source
+        has_rescue = bool(latest_rescue(source)) or os.path.exists(f"{source}.lock")
         yield submit + "  # its finished nodes stay finished" * has_rescue
 
 

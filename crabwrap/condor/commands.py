@@ -6,6 +6,7 @@ import json
 import subprocess
 
 from crabwrap.core.errors import CrabwrapError
+from crabwrap.core.text import shortened
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -47,7 +48,8 @@ def run_once(argv: Sequence[str], cwd: str | None = None, timeout: float = TIMEO
     except subprocess.TimeoutExpired:
         raise BusyError(f"{argv[0]} timed out after {timeout:g} s.") from None
     if done.returncode:
-        said = f"{done.stderr}\n{done.stdout}".strip()[-2000:]
+        said = f"{done.stderr}\n{done.stdout}".strip()
+        said = shortened(said.partition("Usage: ")[0].strip() or said, 2000)
         kind = BusyError if any(words in said.lower() for words in _BUSY) else CondorError
         raise kind(f"{argv[0]} failed: {said}")
     return done.stdout

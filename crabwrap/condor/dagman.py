@@ -97,11 +97,21 @@ def says_halted(out: str) -> bool:
     return False
 
 
-def directory_of(dag: str) -> str:
-    """Where its last DAGMan ran, as far as that tells. Else beside the DAG."""
+def was_aborted(dag: str) -> bool:
+    """By an ABORT-DAG-ON, in its last run."""
+    since = said_last(f"{dag}.dagman.out", "we got the ABORT exit value")
+    return bool(since) and "STARTING UP" not in since
+
+
+def submitted_as(dag: str) -> tuple[str | None, list[str]]:
+    """Where its last DAGMan ran, if that can be told, and its flags that bear on where and when."""
     typed = said_last(f"{dag}.dagman.out", "DAG Input file is ").partition("\n")[0]
     place = dag.removesuffix(f"/{os.path.normpath(typed)}")
-    return os.path.dirname(dag) if place == dag else place
+    words = said_last(f"{dag}.condor.sub", "\narguments").partition("\n")[0].lower()
+    flags = ["-usedagdir"] * bool(re.search(r" -usedagdir\b", words))
+    for flag, value in re.findall(r" (-max(?:jobs|idle|pre|post)) (\d+)", words):
+        flags += [flag, value] * ((flag, value) != ("-maxidle", "1000"))  # which 23 adds itself
+    return None if place == dag else place, flags
 
 
 def submit_error(out: str | None, node: str) -> str:

@@ -81,7 +81,7 @@ def read_items(
 
 
 def _count(text: str) -> int:
-    text = text.strip() or "1"
+    text = text.strip().removesuffix(",") or "1"
     if text.isascii() and text.isdigit() and len(text) < 20:
         return int(text)
     import classad2

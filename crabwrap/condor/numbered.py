@@ -34,17 +34,17 @@ def numbered(
 ) -> Description:
     """`text` ends in a bare `queue`. `numbers` are its Cluster, Process, Row and Step."""
     cluster, process, row, step = map(str, numbers)
-    # The file may use these names for macros of its own, but never Process.
-    first = {"Cluster": cluster, "ClusterId": cluster, "ProcId": process}
+    # These come first, since the file may use their names for macros of its own.
+    first = {"Cluster": cluster, "ClusterId": cluster, "Process": process, "ProcId": process}
     first.update(Row=row, ItemIndex=row, Step=step)
     lines = [f"{name} = {value}" for name, value in first.items()]
-    lines += [text.rpartition("\n")[0], "", f"Process = {process}"]
+    lines += [text.rpartition("\n")[0], ""]
     description = Description("\n".join([*lines, "queue"]), before, after, directory)
     for key, value in list(_with_ids(description, {"procid": process, "clusterid": cluster})):
         description.append(key, value)
     # Where DAGMan submits through condor_submit, only a queue variable can set these two.
-    ids = {"Process": process, "Cluster": cluster}
-    ids = {name: value for name, value in ids.items() if description.raw(name) == value}
+    ids = {name: description.value(name) or "" for name in ("Process", "Cluster")}
+    ids = {name: value for name, value in ids.items() if re.fullmatch(r"[\w.+:=/@-]+", value)}
     if ids:
         description.queue_line = f"queue {','.join(ids)} from ({','.join(ids.values())})"
     return description

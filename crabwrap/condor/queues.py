@@ -38,6 +38,10 @@ class Queue:
     def raw(self, key: str) -> str:
         return self.changes[key][1] if key in self.changes else self.base.all_raw().get(key, "")
 
+    def whole(self) -> Description:
+        changed = {key: value for key, (_, value) in self.changes.items()}
+        return Description("", {**self.base.all_raw(), **changed})
+
 
 def read_queues(
     path: str, directory: str, stdin: Callable[[], str], is_ours: Callable[[str], bool]

@@ -56,7 +56,14 @@ def is_edited(path: str) -> bool:
     """Whether its DONE lines are no longer those that its heading tells of."""
     done, failed = read_rescue(path)
     counts = [line[len(_COUNT) :].strip() for line in _lines(path) if line.startswith(_COUNT)]
-    return bool(counts) and (counts[0] != str(len(done)) or not done.isdisjoint(failed))
+    count = len(done | taken_out(path))
+    return bool(counts) and (counts[0] != str(count) or not done.isdisjoint(failed))
+
+
+def taken_out(path: str) -> set[str]:
+    """The finished nodes whose lines `fitted` has made comments of."""
+    start = f"{_GONE}DONE "
+    return {line[len(start) :].strip() for line in _lines(path) if line.startswith(start)}
 
 
 def why_written(path: str) -> str | None:

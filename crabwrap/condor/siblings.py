@@ -49,10 +49,20 @@ _OF_THE_WORK = (
 
 def item_note(description: Description) -> str:
     """Submit text that expands to what sets one job apart from the others."""
+    return _MARK + "|".join(f"$({name}:)" for name in _item_names(description))
+
+
+def item_in(description: Description, note: str) -> dict[str, str]:
+    """What `item_note` expanded to, by macro. Empty if a field has the separator in it."""
+    names, values = _item_names(description), note.removeprefix(_MARK).split("|")
+    return dict(zip(names, values)) if len(names) == len(values) else {}
+
+
+def _item_names(description: Description) -> list[str]:
     statement = description.tail[:4000].replace("\\\n", " ").partition("\n")[0]
     found = re.match(r"(?i)\s*queue\b(.*?)\b(in|from|matching)\b", statement)
     names = ["Item", *re.findall(r"(?<![\w(])[A-Za-z_][\w.]*", found[1])] if found else []
-    return _MARK + "|".join(f"$({name}:)" for name in ("Step", *names))
+    return ["Step", *names]
 
 
 def skipping(description: Description, procs: Collection[int]) -> Iterator[str]:

@@ -184,13 +184,15 @@ def is_blameless(outcome: Outcome, cause: Cause | None) -> bool:
 def speaks_for_node(jobs: Sequence[Outcome], report_required: bool = False) -> Outcome:
     """Of a node's jobs in the order of their ends: the first real failure, else the last job.
 
-    When one job fails, DAGMan removes the others. Their removal is no real failure.
+    When one job fails, DAGMan removes the others. Their removal is no real failure. A hold
+    gives way to any other failure, which is what would have failed the node under plain DAGMan.
     When all succeed, the node's use is the largest of theirs, since they share one request.
     """
     failed = [job for job in jobs if cause_of(job, report_required)]
     real = [job for job in failed if not (job.remove_reason or "").startswith("Node Error:")]
+    own = [job for job in real if job.remove_reason is not None or not job.is_held]
     if failed or len(jobs) == 1:
-        return (real or failed or jobs)[0]
+        return (own or real or failed or jobs)[0]
     uses = ("memory_used_mb", "disk_used_mb", "cpus_used", "wall_s")
     most = {name: max(getattr(job, name) or 0 for job in jobs) for name in uses}
     return jobs[-1].replace(**{name: use for name, use in most.items() if use})

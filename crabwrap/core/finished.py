@@ -4,7 +4,8 @@ DAGMan can only submit the whole description again. So each job keeps its number
 those that have finished are submitted as no-ops. To skip a job wrongly would turn a failure into a
 success, so a finished job is kept only while all of this holds:
 
-- The jobs do the same as before. PRE compares the `basis`, a digest of all that they share.
+- The jobs do the same as before. PRE compares the `basis`, a digest of all that they share,
+  and the finished jobs' input files.
 - Each skipped job has the item that it finished with. Only HTCondor knows what `queue` yields, and
   only as it submits. So POST compares that, and does not count the skipped jobs if it differs.
 - Nobody has had a turn to undo their work: not the node's own PRE or POST, and not a person.
@@ -57,14 +58,20 @@ def stands_for_release(outcome: Outcome) -> bool:
     return outcome.remove_reason.startswith("crabwrap ")
 
 
+def is_undisturbed(node: Node, run: int) -> bool:
+    """Whether its next attempt follows the last by itself, with no person in between."""
+    return node.last_attempt is not None and node.last_attempt.run == run
+
+
 def to_skip(node: Node, run: int) -> Finished:
     """What the next attempt may skip, if its basis is still the same."""
     attempts = node.attempts
     if not attempts or attempts[-1].decision.cause is None:
         return {}
     outcome = attempts[-1].outcome
-    is_undisturbed = node.last_attempt is not None and attempts[-1].run == run
-    is_kept = outcome.post_code is None and (is_undisturbed or stands_for_release(outcome))
+    is_kept = outcome.post_code is None and (
+        is_undisturbed(node, run) or stands_for_release(outcome)
+    )
     return outcome.finished_jobs if is_kept and outcome.finished_jobs.get("done") else {}
 
 

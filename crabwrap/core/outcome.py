@@ -42,6 +42,8 @@ if TYPE_CHECKING:
         items: str  # a digest of their items
         basis: str  # a digest of what they ran
         output: str  # the stdout of one of them
+        inputs: Sequence[str]  # the input files of some
+        stamps: str  # a digest of those files' sizes and times
         use: dict[str, float]  # the largest of theirs, by the outcome's field
         why_all: str  # why they have to run again all the same
 

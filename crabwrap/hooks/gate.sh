@@ -54,6 +54,7 @@ crabwrap_code=$?
 # From here on as in hooks/trouble.py: defer, for up to limits.trouble.
 crabwrap_log() {
     why=$($crabwrap_hook --version 2>&1 >/dev/null | tail -n 1)
+    why=${why##*"$0: "}
     printf '%s %s %s: %s. %s\n' "$(date '+%Y-%m-%d %H:%M:%S')" "$crabwrap_key" "$1" \
         "${why:-it ended with status $crabwrap_code}" "$crabwrap_cure" >>"$crabwrap_state/hooks.log"
 }

@@ -24,7 +24,7 @@ def gate_text(folder: Folder, source: str, poll_s: int) -> str:
         "state": folder.path,
         "fresh_s": min(poll_s, _MOST_STALE_S),
         "trouble_s": round(Policy().limits.trouble),
-        "cure": f"If crabwrap was moved, put it back, or run from its new place: {again}",
+        "cure": f"If crabwrap was moved, put it back. Or install it anew, and run that: {again}",
     }
     lines = [
         "# Written by crabwrap, which will overwrite it.",

@@ -7,9 +7,18 @@ from __future__ import annotations
 
 import os
 from collections.abc import Container
+from dataclasses import dataclass
 
-from crabwrap.analysis.dagman import as_plain, dagman_of, newer_plain_dagman
+from crabwrap.analysis.dagman import (
+    Dagman,
+    as_plain,
+    dagman_of,
+    has_run_wrapped,
+    newer_plain_dagman,
+)
+from crabwrap.analysis.status import newest_status
 from crabwrap.attempt.undone import reopen
+from crabwrap.condor.dagman import rescue_written
 from crabwrap.condor.rescue import (
     fitted,
     latest_rescue,
@@ -29,26 +38,35 @@ from crabwrap.store.wrapping import load_wrapping
 _CARRIED = "the finished nodes of "
 
 
+@dataclass
+class _News:
+    """What the plain DAG has finished."""
+
+    mark: list[object]  # by which it is carried over only once
+    source: str  # for people
+    done: set[str]
+    is_whole: bool  # no other node counts as done
+
+
 def carry_rescue(paths: Paths, carried: object, nodes: Container[str]) -> object:
     """Makes the wrapped DAG's rescue file fit for its next run, given the DAG's `nodes`.
 
-    A rescue file of the plain DAG carries over once. `carried` and the result tell which has.
+    The plain DAG's progress carries over once. `carried` and the result tell which has.
     """
-    last = dagman_of(paths, ask=False)
+    last, plain = dagman_of(paths, ask=False), newer_plain_dagman(paths)
     theirs, ours = latest_rescue(paths.source), latest_rescue(paths.wrapped)
-    is_newer = newer_plain_dagman(paths, ask=False) is not None
-    if last.is_alive and dagman_of(paths).is_alive:
+    if (plain and plain.is_alive) or (last.is_alive and dagman_of(paths).is_alive):
         pass
-    elif theirs and _is_news(theirs, carried, is_newer):
-        done = read_rescue(theirs)[0] | read_rescue(None if is_newer else ours)[0]
-        stopped = ("succeeded", "failed", "parked") if is_newer else ("succeeded",)
+    elif news := _news(paths, plain, carried):
+        done = news.done | read_rescue(None if news.is_whole else ours)[0]
+        stopped = ("succeeded", "failed", "parked") if plain else ("succeeded",) * news.is_whole
         undone = (n.name for n in all_nodes(paths.folder) if n.state in stopped)
         reopen(paths.folder, load_run(paths.folder), (name for name in undone if name not in done))
-        write_text(*next_rescue(paths.wrapped, done, _CARRIED + os.path.basename(theirs)))
-        carried = _mark(theirs)
-    elif ours and not theirs:
+        write_text(*next_rescue(paths.wrapped, done, news.source))
+        carried = news.mark
+    elif ours and not theirs and not (plain and carried == _mark_of_run(plain)):
         is_unused = (why_written(ours) or "").startswith(_CARRIED) and last.has_written(ours)
-        if is_unused or (is_newer and not dagman_of(as_plain(paths)).is_alive):
+        if is_unused or plain:  # the person has deleted the plain DAG's, to start over
             retire_rescues(paths.wrapped)
     fit_rescue(paths.wrapped, nodes)
     return carried
@@ -63,18 +81,37 @@ def fit_rescue(dag: str, nodes: Container[str]) -> None:
 
 
 def has_rescue_to_carry(paths: Paths) -> bool:
-    theirs = not paths.by_hand and latest_rescue(paths.source)
-    is_newer = newer_plain_dagman(paths, ask=False) is not None
-    return bool(theirs and _is_news(theirs, load_wrapping(paths.folder).rescue, is_newer))
+    carried = load_wrapping(paths.folder).rescue
+    return not paths.by_hand and bool(_news(paths, newer_plain_dagman(paths), carried))
 
 
-def _mark(rescue: str) -> list[object]:
-    """By its content, which a copy keeps."""
-    return [os.path.basename(rescue), digest(read_source(rescue, 2**31), 16)]
+def _news(paths: Paths, plain: Dagman | None, carried: object) -> _News | None:
+    """`plain` is the plain DAG's DAGMan, if that ran last."""
+    if plain and _has_left_no_rescue(paths, plain):
+        if carried == _mark_of_run(plain):
+            return None
+        nodes = newest_status(paths).nodes
+        done = {name for name, node in nodes.items() if node.state == "succeeded"}
+        return _News(_mark_of_run(plain), f"what plain DAGMan {plain.cluster} finished", done, True)
+    rescue = latest_rescue(paths.source)
+    if not rescue:
+        return None
+    name, is_whole = os.path.basename(rescue), bool(plain or why_written(rescue))
+    # By its content, which a copy keeps. Release 1.0 noted its time.
+    mark: list[object] = [name, digest(read_source(rescue, 2**31), 16)]
+    is_outdated = not is_whole and dagman_of(as_plain(paths), ask=False).state != "none"
+    if is_outdated or carried in (mark, [name, os.stat(rescue).st_mtime_ns]):
+        return None
+    return _News(mark, _CARRIED + name, read_rescue(rescue)[0], is_whole)
 
 
-def _is_news(rescue: str, carried: object, is_newer: bool) -> bool:
-    if isinstance(carried, list) and isinstance(carried[-1], int):  # release 1.0 noted its time
-        is_same_time = carried[-1] == os.stat(rescue).st_mtime_ns
-        return carried[0] != os.path.basename(rescue) or (is_newer and not is_same_time)
-    return carried != _mark(rescue)
+def _has_left_no_rescue(paths: Paths, plain: Dagman) -> bool:
+    """Though it has progress to keep. A DAG that succeeded before it met crabwrap runs afresh."""
+    if plain.is_alive or rescue_written(paths.source):
+        return False
+    is_cut_off = os.path.exists(f"{paths.source}.lock")
+    return is_cut_off or (plain.exit_code == 0 and has_run_wrapped(paths))
+
+
+def _mark_of_run(plain: Dagman) -> list[object]:
+    return ["DAGMan", plain.cluster]

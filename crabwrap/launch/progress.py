@@ -8,9 +8,16 @@ from __future__ import annotations
 
 import os
 
-from crabwrap.analysis.dagman import Dagman, dagman_of, newer_plain_dagman
+from crabwrap.analysis.dagman import (
+    Dagman,
+    as_last_time,
+    dagman_of,
+    has_run_wrapped,
+    newer_plain_dagman,
+)
 from crabwrap.analysis.status import newest_status, status_of
-from crabwrap.condor.dagman import rescue_written
+from crabwrap.attempt.undone import reopen_undone
+from crabwrap.condor.dagman import rescue_written, was_aborted
 from crabwrap.condor.rescue import latest_rescue, next_rescue, read_rescue
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.text import command_line, counted
@@ -45,7 +52,7 @@ def is_discarded(paths: Paths) -> bool:
 
 def refuse_if_discarded(top: Paths, paths: Paths) -> None:
     if is_discarded(paths):
-        afresh = command_line("crabwrap", "submit", top.source, "--", "-force")
+        afresh = as_last_time(top, "crabwrap", "submit", more=["-force"])
         go_on = command_line("touch", next_rescue(paths.wrapped, (), "")[0])
         raise CrabwrapError(
             f"The rescue file of the last run of {paths.source} is gone, so its finished nodes"
@@ -57,13 +64,23 @@ def refuse_if_discarded(top: Paths, paths: Paths) -> None:
 def refuse_if_succeeded(paths: Paths) -> None:
     """A plain run counts if the DAG has been wrapped before, or was halted to be taken over."""
     if newer_plain_dagman(paths, ask=False):
-        matters = load_run(paths.folder).number or os.path.exists(f"{paths.source}.halt")
+        matters = has_run_wrapped(paths) or os.path.exists(f"{paths.source}.halt")
     else:
         matters = dagman_of(paths, ask=False).state != "none" and os.path.isdir(paths.folder.nodes)
     if matters and newest_status(paths).state == "succeeded":
         name = short_path(paths.source)
-        again = command_line("crabwrap", "submit", name, "--", "-force")
+        again = as_last_time(paths, "crabwrap", "submit", more=["-force"])
         raise CrabwrapError(f"{name} has succeeded already. To run it all again: {again}")
+
+
+def heed_rescue(paths: Paths) -> None:
+    """Undo the nodes that a person has taken out of the rescue file."""
+    last, rescue = dagman_of(paths, ask=False), latest_rescue(paths.wrapped)
+    # Only a DAGMan that was removed or aborted can have missed a success.
+    has_heard_all = last.state == "exited" and not was_aborted(paths.wrapped)
+    is_whole = has_heard_all and rescue == rescue_written(paths.wrapped)
+    is_whole &= not paths.is_submit_file  # whose items stay finished while they are off its list
+    reopen_undone(paths.folder, load_run(paths.folder), rescue, is_whole)
 
 
 def how_it_goes_on(paths: Paths, cluster: int | None) -> str | None:
@@ -71,8 +88,11 @@ def how_it_goes_on(paths: Paths, cluster: int | None) -> str | None:
     rescue, name = latest_rescue(paths.wrapped), short_path(paths.source)
     if not rescue:
         return None
-    done = counted(len(read_rescue(rescue)[0]), "finished node")
-    afresh = command_line("crabwrap", "submit", name, "--", "-force")
+    kept = read_rescue(rescue)[0]
+    if not kept:  # an empty one stands for the nodes' state
+        kept = {node.name for node in all_nodes(paths.folder) if node.state == "succeeded"}
+    done = counted(len(kept), "finished node")
+    afresh = as_last_time(paths, "crabwrap", "submit", more=["-force"])
     first = f"end it with condor_rm {cluster}, and " if cluster else ""
     return (
         f"{name} goes on from its last run, and keeps {done} ({short_path(rescue)})."

@@ -16,7 +16,7 @@ from crabwrap.condor.numbered import numbered
 from crabwrap.condor.submit import literal
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.store.folder import Folder
-from crabwrap.store.node import peek_node
+from crabwrap.store.roster import has_finished
 from crabwrap.store.source import Queued
 
 
@@ -26,7 +26,7 @@ def rehearse(dag: Queued, folder: Folder) -> None:
         return  # `wrap` needs no HTCondor
     nodes, said = dag.nodes, []
     if dag.roster.cluster:  # it has run, and a finished job's input may be gone by now
-        nodes = [node for node in nodes if not _has_finished(folder, node)] or nodes
+        nodes = [node for node in nodes if not has_finished(folder, node.name)] or nodes
     for node in dict.fromkeys([nodes[0], nodes[len(nodes) // 2], nodes[-1]]):
         mistake = _mistake(node, dag.top.directory)
         if not mistake:
@@ -35,11 +35,6 @@ def rehearse(dag: Queued, folder: Folder) -> None:
     raise CrabwrapError(
         f"{dag.top.path}: condor_submit refuses its jobs. {said[0]}\nMend that, and try again."
     )
-
-
-def _has_finished(folder: Folder, node: Node) -> bool:
-    state = peek_node(folder, folder.node_file(node.name))
-    return bool(state and state.state == "succeeded")
 
 
 def _mistake(node: Node, directory: str) -> str | None:

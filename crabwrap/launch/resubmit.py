@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import translate
 
-from crabwrap.analysis.dagman import dagman_of, newer_plain_dagman
+from crabwrap.analysis.dagman import as_last_time, dagman_of, has_run_wrapped, newer_plain_dagman
 from crabwrap.analysis.fit import MOST_NODES, Need, Pool
 from crabwrap.analysis.standing import Status
 from crabwrap.analysis.status import status_of
@@ -19,6 +19,7 @@ from crabwrap.condor.idle import remove_if_idle
 from crabwrap.condor.requests import DISK, MEMORY
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.outcome import Resubmit
+from crabwrap.core.policy import Policy
 from crabwrap.core.text import command_line, nearest, some
 from crabwrap.hooks import trouble
 from crabwrap.launch.leftovers import settle_leftovers
@@ -58,13 +59,19 @@ def check_can_go_on(paths: Paths, record_only: bool) -> None:
     refuse_if_running_plain(paths)
     if newer_plain_dagman(paths, ask=False):
         refuse_if_succeeded(paths)
-        if not load_run(paths.folder).number:
-            cure = command_line("crabwrap", "submit", short_path(paths.source))
+        if not has_run_wrapped(paths):
+            cure = as_last_time(paths, "crabwrap", "submit")
             raise CrabwrapError(f"{paths.source} has run without crabwrap only. Use: {cure}")
     for each in (paths, *paths.inner()):
         # Hooks can run with no DAGMan of ours, and then no rescue file is to be expected.
         if not record_only or dagman_of(each, ask=False).state != "none":
             refuse_if_discarded(paths, each)
+
+
+def wrap_as_before(paths: Paths, policy: Policy, warn: Callable[[str], None]) -> None:
+    last = load_wrapping(paths.folder)
+    usedagdir = last.usedagdir or has_flag(last.flags, "usedagdir", 3)
+    wrap_for_run(paths, policy, _directory(paths), usedagdir, warn, use_stdin=False)
 
 
 def refresh(
@@ -79,9 +86,7 @@ def refresh(
         raise CrabwrapError(f"{paths.source} has not run yet. Start it with: {cure}")
     chosen = choose_policy(paths, policy, settings, lenient=before.dagman.is_alive)
     if not paths.by_hand:
-        last = load_wrapping(paths.folder)
-        usedagdir = last.usedagdir or has_flag(last.flags, "usedagdir", 3)
-        wrap_for_run(paths, chosen, _directory(paths), usedagdir, warn, use_stdin=False)
+        wrap_as_before(paths, chosen, warn)
     for each in () if before.dagman.is_alive else (paths, *paths.inner()):
         settle_leftovers(each.folder)
     return status_of(paths)

@@ -21,10 +21,10 @@ from crabwrap.core.text import digest
 from crabwrap.launch.gate import gate_text, gate_words
 from crabwrap.launch.programs import hook_words
 from crabwrap.store.folder import Folder, key_of
+from crabwrap.store.halt import SUBMITTED_AT_ONCE
 
 COPY_HEADER = "# Written by crabwrap, as a part of a wrapped DAG.\n"
 _PART = 1000
-_SUBMITTED_AT_ONCE = 100  # DAGMAN_MAX_SUBMITS_PER_INTERVAL, by default
 
 
 @dataclass
@@ -149,7 +149,7 @@ class Rewriter:
 
 def is_throttled(dag: Dag, hooked: Container[str]) -> bool:
     """Whether DAGMan may submit a job when no hook has run for a while: see store/halt.py."""
-    if dag.config or len(dag.nodes) > _SUBMITTED_AT_ONCE:
+    if dag.config or len(dag.nodes) > SUBMITTED_AT_ONCE:
         return True
     jobs = (n for n in dag.nodes if n.kind in ("JOB", "SUBDAG") and not (n.noop or n.done))
     lines = (line for file in {dag.top, *(node.file for node in dag.nodes)} for line in file.lines)

@@ -8,7 +8,6 @@ import shutil
 from collections.abc import Callable, Sequence
 
 from crabwrap.analysis.dagman import Dagman, as_plain, dagman_of, newer_plain_dagman
-from crabwrap.attempt.undone import reopen_undone
 from crabwrap.condor.commands import BusyError, CondorError, patiently, run_once, settings
 from crabwrap.condor.rescue import latest_rescue, retire_rescues
 from crabwrap.core.errors import CrabwrapError
@@ -18,6 +17,7 @@ from crabwrap.launch.hosts import rebuild_knowledge
 from crabwrap.launch.leftovers import settle_leftovers
 from crabwrap.launch.programs import check_hooks
 from crabwrap.launch.progress import (
+    heed_rescue,
     how_it_goes_on,
     is_discarded,
     keep_progress,
@@ -56,6 +56,8 @@ def check_setup(flags: Sequence[str]) -> None:
             "crabwrap cannot submit to a remote schedd: its hooks run where DAGMan does."
             " Log in to that access point, and run it there."
         )
+    if has_flag(flags, "help", 1) or has_flag(flags, "version", 4):
+        raise CrabwrapError("That flag submits nothing. Give it to condor_submit_dag itself.")
     if not shutil.which("condor_submit_dag"):
         raise CrabwrapError(
             "condor_submit_dag is not on PATH. Run crabwrap on an HTCondor access point."
@@ -77,6 +79,7 @@ def refuse_if_running(paths: Paths) -> Dagman:
 def refuse_if_running_plain(paths: Paths) -> None:
     if not paths.by_hand and (plain := dagman_of(as_plain(paths), patient=True)).is_alive:
         halt = command_line("touch", f"{short_path(paths.source)}.halt")
+        halt += f" && condor_release {plain.cluster}" * (plain.state == "held")
         raise CrabwrapError(
             f"{paths.source} is running already, as job {plain.cluster}, without crabwrap.\n"
             f"To stop it and lose no work: {halt}\n"
@@ -127,7 +130,7 @@ def submit(paths: Paths, flags: Sequence[str], directory: str) -> int | None:
                 save_run(each.folder, load_run(each.folder).replace(chosen=False))
                 continue
             unpack(each.folder)
-            reopen_undone(each.folder, load_run(each.folder), latest_rescue(each.wrapped))
+            heed_rescue(each)
             settle_leftovers(each.folder)
             if not os.path.exists(each.folder.learned_file) and load_run(each.folder).number:
                 rebuild_knowledge(each.folder)
@@ -137,6 +140,7 @@ def submit(paths: Paths, flags: Sequence[str], directory: str) -> int | None:
             _note_submission(paths, flags, directory)
         else:  # its policy is in its SCRIPT lines, and may want this
             Experience().note_in(folder)
+        flags = [*load_wrapping(folder).own_flags, *flags]
         cluster = _hand_over(paths, flags, directory, last)
         if not paths.by_hand:
             link_ahead(folder, load_wrapping(folder), flags)
@@ -190,6 +194,9 @@ def _hand_over(paths: Paths, flags: Sequence[str], directory: str, last: Dagman)
                 f"{error}\nThe DAG may have been submitted all the same: look with condor_q first."
             ) from None
 
-    patiently(attempt)
-    cluster = dagman_of(paths, ask=False).cluster
-    return None if has_flag(flags, "no_submit", 4) else cluster
+    said, new = patiently(attempt), dagman_of(paths, ask=False)
+    if has_flag(flags, "no_submit", 4):
+        return None
+    if new.cluster and (new.cluster, new.submitted) == (last.cluster, last.submitted):
+        raise CrabwrapError(f"condor_submit_dag submitted nothing. It said: {said.strip()[:2000]}")
+    return new.cluster

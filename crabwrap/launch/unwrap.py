@@ -5,21 +5,19 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass
 
-from crabwrap.analysis.dagman import newer_plain_dagman
+from crabwrap.analysis.dagman import as_last_time, has_run_wrapped, newer_plain_dagman
 from crabwrap.analysis.standing import Status
 from crabwrap.analysis.status import status_of
-from crabwrap.attempt.undone import reopen_undone
 from crabwrap.condor.dag import read_dag
 from crabwrap.condor.rescue import latest_rescue, next_rescue, read_rescue, retire_rescues
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.text import command_line
 from crabwrap.launch.leftovers import settle_leftovers
 from crabwrap.launch.plain import has_rescue_to_carry
-from crabwrap.launch.progress import refuse_if_discarded
+from crabwrap.launch.progress import heed_rescue, refuse_if_discarded
 from crabwrap.launch.submit import refuse_if_running
 from crabwrap.store.files import remove, write_text
 from crabwrap.store.paths import Paths, short_path, source_of
-from crabwrap.store.run import load_run
 from crabwrap.store.wrapping import load_wrapping
 
 
@@ -27,6 +25,7 @@ from crabwrap.store.wrapping import load_wrapping
 class Unwrapped:
     rescue: str | None  # from which plain DAGMan will go on
     done: int  # the nodes that it marks
+    command: str  # that goes on
 
 
 def unwrap(paths: Paths) -> Unwrapped:
@@ -45,12 +44,12 @@ def unwrap(paths: Paths) -> Unwrapped:
         raise CrabwrapError(f"{paths.source} is not wrapped, so there is nothing to unwrap.")
     with paths.folder.lock("launch"):
         refuse_if_running(paths)
-        every = (paths, *paths.inner())
+        every, command = (paths, *paths.inner()), as_last_time(paths, "condor_submit_dag")
         if not newer_plain_dagman(paths, ask=False):
             for each in every:
                 refuse_if_discarded(paths, each)
             for each in every:
-                reopen_undone(each.folder, load_run(each.folder), latest_rescue(each.wrapped))
+                heed_rescue(each)
                 settle_leftovers(each.folder)
             _write_rescues(status_of(paths))
         for each in every:
@@ -60,7 +59,7 @@ def unwrap(paths: Paths) -> Unwrapped:
             remove(f"{each.wrapped}.halt")
             remove(f"{each.wrapped}.lock")
     rescue = latest_rescue(paths.source)
-    return Unwrapped(rescue, len(read_rescue(rescue)[0]))
+    return Unwrapped(rescue, len(read_rescue(rescue)[0]), command)
 
 
 def _write_rescues(status: Status) -> None:
@@ -68,7 +67,7 @@ def _write_rescues(status: Status) -> None:
     for name, inner in status.inner.items():
         if status.nodes[name].state != "succeeded":
             _write_rescues(inner)
-    if status.dagman.state == "none" and not load_run(paths.folder).number:
+    if not has_run_wrapped(paths):
         return  # it has never run
     if has_rescue_to_carry(paths):
         return  # the plain DAG's own is newer

@@ -201,6 +201,7 @@ class Wrapper:
                 plan=plan,
                 inner=sorted(set(sources.values())),
                 warnings=survey.warnings,
+                own_flags=dag.flags if isinstance(dag, Queued) else (),
                 is_throttled=is_throttled(dag, offsets.keys() | inner.keys()),
                 rescue=carry_rescue(paths, last.rescue, {node.name for node in dag.nodes}),
             )

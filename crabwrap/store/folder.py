@@ -60,6 +60,8 @@ class Folder:
         self.learned_include = self.file("learned.macros")  # any NAME.inc could be a node's
         self.old_learned_include = self.file("learned.inc")
         self.hooks_log = self.file("hooks.log")
+        self.roster_file = self.file("jobs.json")
+        self.undone_file = self.file("undone")  # dates the last time that a done node was undone
         self.gate_file = self.file("gate")
         self.waiting_file = self.file("waiting")
         self.rm_filter = self.file("condor_rm.sh")

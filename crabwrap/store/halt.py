@@ -8,6 +8,7 @@ there the link is made ahead, and dangles. That is not done for all: `cp *` and 
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 
 from crabwrap.store.files import remove
 from crabwrap.store.folder import SUFFIX, wrapped_name
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
     from crabwrap.store.run import DagRun
     from crabwrap.store.wrapping import Wrapping
 
+SUBMITTED_AT_ONCE = 100  # DAGMAN_MAX_SUBMITS_PER_INTERVAL, by default
+
 
 def asks_for_halt(source: str) -> bool:
     """A halt file from before the DAG was submitted does not: condor_submit_dag would delete it."""
@@ -30,34 +33,29 @@ def asks_for_halt(source: str) -> bool:
         return False
 
 
-def link_ahead(folder: Folder, wrapping: Wrapping, flags: Sequence[str]) -> bool:
-    """For a DAGMan that was just submitted with these flags. Returns whether it has the link."""
+def link_ahead(folder: Folder, wrapping: Wrapping, flags: Sequence[str]) -> None:
+    """For a DAGMan that was just submitted with these flags."""
     source = folder.path.removesuffix(SUFFIX)
     if not asks_for_halt(source):
         remove(f"{source}.halt")
-    is_flagged = any(flag.lower().lstrip("-").startswith(("maxj", "maxi")) for flag in flags)
-    if is_flagged or wrapping.is_throttled:
+    limits = (
+        int(value)
+        for flag, value in zip(flags, flags[1:])
+        if flag.lower().lstrip("-").startswith(("maxj", "maxi")) and value.isdecimal()
+    )
+    if wrapping.is_throttled or any(0 < limit < SUBMITTED_AT_ONCE for limit in limits):
         _link(source)
-        return os.path.islink(f"{wrapped_name(source)}.halt")
-    return False
 
 
 def pass_on_halt(folder: Folder, run: DagRun) -> bool:
     """For each hook. Returns whether its own DAG is to halt."""
     source = folder.path.removesuffix(SUFFIX)
-    if run.top and asks_for_halt(run.top):
-        _link(run.top)
-    if run.is_halt_linked and _link(source):
-        remove(f"{source}.halt")  # whoever removed the link meant to end a halt
-    if asks_for_halt(source):
-        _link(source)
-        return True
-    return False
+    asking = [each for each in (source, run.top) if each and asks_for_halt(each)]
+    for each in asking:
+        _link(each)
+    return source in asking
 
 
-def _link(source: str) -> bool:
-    try:
+def _link(source: str) -> None:
+    with suppress(OSError):  # it is there already
         os.symlink(f"{os.path.basename(source)}.halt", f"{wrapped_name(source)}.halt")
-    except OSError:
-        return False  # it is there already
-    return True

@@ -50,6 +50,7 @@ SORTS: dict[str, Sequence[Sort]] = {
         Sort(r"jobs\.json", "record", _RECORD, _JSON, is_wrapped=True),
         Sort(r"stdin\.txt", "record", _RECORD, is_wrapped=True),
         Sort(rf"settings-{_ID}{{8}}\.sub", "unsettled", _HELP, is_wrapped=True),
+        Sort("undone", "record", _RECORD, _WRITTEN),
         Sort("experience", "record", _RECORD, b"/"),
         Sort("lock", "record", _RECORD, rb"\Z"),
         Sort(rf"plan-{_ID}{{12}}\.jsonl|left-\d+\.json", "unsettled", _HELP, _JSON),

@@ -16,6 +16,7 @@ from crabwrap.store.wrapping import load_wrapping
 HEADER = "# Written by crabwrap, which will overwrite it. Edit this file instead: "
 _SEARCHED_BYTES = 1024**2
 _SNIFFED = 64 * 1024
+_OF_DAGS = r"(?im)[{]|@=|^[ \t]*(JOB|SUBDAG|SPLICE)[ \t]+[^\s=]"
 # No DAG command has `=` as its second word, and a DAG's INCLUDE has no colon.
 _OF_SUBMIT_FILES = (
     r"(?i)[^\s=]+\s*@?=|(queue|if)(\s|$)|(use\s+\w+|include(\s+(ifexist|command)\b.*)?)\s*:"
@@ -49,7 +50,7 @@ class Paths:
                 return True
             text = f"{first}\n{file.read(_SNIFFED)}"
         # Its first line may have a mistake. In a DAG, `queue` is in a description that opens.
-        return bool(re.search(r"(?im)^[ \t]*queue\b", text)) and not re.search("[{]|@=", text)
+        return bool(re.search(r"(?im)^[ \t]*queue(\s|$)", text)) and not re.search(_OF_DAGS, text)
 
     def inner(self) -> list[Paths]:
         """Its wrapped sub-DAGs, at any depth."""

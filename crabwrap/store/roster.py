@@ -16,6 +16,7 @@ from dataclasses import dataclass, field
 from hashlib import blake2b
 
 from crabwrap.condor.queues import Queue
+from crabwrap.condor.work import keys_of_the_work
 from crabwrap.store.files import write_json
 from crabwrap.store.folder import Folder
 from crabwrap.store.node import peek_node
@@ -24,7 +25,6 @@ from crabwrap.store.run import load_run
 Numbers = Sequence[int]  # how many clusters come before its own, and its Process, Row and Step
 Jobs = dict[str, dict[str, Numbers]]  # by label and name
 
-_FILE = "jobs.json"
 _LONGEST = 60
 _PLAIN = re.compile(r"\w[\w.-]*")
 _RESERVED = re.compile(r"(?i)job_\d+|all.nodes|parent|child|dir|noop|done|append|prepend")
@@ -42,14 +42,14 @@ class Roster:
     def load(cls, folder: Folder) -> Roster:
         """With the numbers that the runs so far have used as its `jobs`."""
         first = load_run(folder, mend=False).first_cluster
-        stored = (first and folder.read(folder.file(_FILE), mend=False)) or {}
+        stored = (first and folder.read(folder.roster_file, mend=False)) or {}
         jobs = stored.get("jobs", {})
         for label, kept in stored["kept"].items() if stored.get("cluster", 0) == first else ():
             jobs.setdefault(label, {}).update(kept)
         return cls(first, stored.get("shared", {}), stored.get("labels", {}), jobs)
 
     def save(self, folder: Folder) -> None:
-        write_json(folder.file(_FILE), vars(self))
+        write_json(folder.roster_file, vars(self))
 
     def label(self, queues: Sequence[Queue], old: Roster) -> list[str]:
         """One for each statement. A statement that `old` knows keeps its own."""
@@ -57,7 +57,10 @@ class Roster:
         bases = {id(queue.base): queue.base for queue in queues[1:]}.values()
         keys = {key for queue in queues for key in queue.changes}
         keys.update(key for base in bases for key in base.all_raw())
-        own = [key for key in keys if any(q.raw(key) != queues[0].raw(key) for q in queues)]
+        differing = {key for key in keys if any(q.raw(key) != queues[0].raw(key) for q in queues)}
+        own = keys_of_the_work(queues[-1].whole(), differing) if differing else set()
+        if not own and not any(queue.items.variables for queue in queues):
+            own = differing & {"requirements", "my.desired_sites"}  # as in a test of each host
         compared = sorted({*own, *(key for values in old.labels.values() for key in values)})
         known = {
             tuple(values.get(key, old.shared.get(key, "")) for key in compared): label
@@ -71,7 +74,7 @@ class Roster:
                 words = [_marked(queue.raw(key), repr(values)) for key in shown]
                 known[values] = "".join(words)
             labels.append(known[values])
-            self.labels[known[values]] = {key: queue.raw(key) for key in own}
+            self.labels[known[values]] = {key: queue.raw(key) for key in sorted(own)}
         return labels
 
     def keep_numbers(self, old: Roster, folder: Folder) -> None:
@@ -121,6 +124,11 @@ def _new_numbers(
                 row_for[row] = rows.take(row)
             process = taken.setdefault(cluster, _Taken()).take(process)
             yield name, [cluster, process, row_for[row], step]
+
+
+def has_finished(folder: Folder, name: str) -> bool:
+    node = peek_node(folder, folder.node_file(name))
+    return bool(node and node.state == "succeeded")
 
 
 def _has_failed(folder: Folder, name: str) -> bool:

@@ -28,7 +28,6 @@ class DagRun(Record):
     chosen: bool = False  # `resubmit` has named the nodes that the next run starts again
     top_cluster: int | None = None  # in a sub-DAG, the top DAG's DAGMan
     top: str | None = None  # and the user's file of that DAG
-    is_halt_linked: bool = False  # see store/halt.py
     numbered: bool = False  # with several DAG files, node A is called 0.A
     always_post: bool = False
     schedd_releases: bool = False

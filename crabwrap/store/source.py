@@ -8,17 +8,18 @@ import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 
 from crabwrap.condor.dag import Dag, File, Node, read_dag
 from crabwrap.condor.items import MOST_LIST_BYTES
 from crabwrap.condor.queues import Queue, read_queues
-from crabwrap.condor.submit import Description, as_text, read_source
+from crabwrap.condor.submit import Description, as_text, literal, read_source
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.text import command_line, counted, digest, some
 from crabwrap.store.files import write_text
 from crabwrap.store.folder import Folder
 from crabwrap.store.paths import Paths, short_path
-from crabwrap.store.roster import Roster, name_of
+from crabwrap.store.roster import Roster, has_finished, name_of
 
 _STDIN = "stdin.txt"
 _MOST_JOBS = ("max_materialize", "JobMaterializeLimit")
@@ -33,6 +34,7 @@ class Queued(Dag):
     roster: Roster = field(default_factory=Roster)
     files: dict[str, str] = field(default_factory=dict)  # for the state folder, by name
     warnings: list[str] = field(default_factory=list)
+    flags: list[str] = field(default_factory=list)  # for condor_submit_dag
 
     def save(self, folder: Folder) -> None:
         self.roster.save(folder)
@@ -62,6 +64,8 @@ def read_nodes(paths: Paths, directory: str, use_stdin: bool = False) -> Dag:
     old = Roster.load(paths.folder)
     dag.roster.cluster = old.cluster
     dag.top.lines += _commands(paths.source, queues)
+    if most := _limit(paths.source, queues[0].base, _MOST_IDLE):
+        dag.flags += ["-maxidle", str(most)]  # DAGMan 23 heeds nothing else
     _add_nodes(dag, queues, dag.roster.label(queues, old))
     _check(dag, queues)
     if old.cluster:
@@ -76,7 +80,7 @@ def _piped(paths: Paths, use_stdin: bool) -> str:
         raise CrabwrapError(f"its items are over {MOST_LIST_BYTES // 1024**2} MB. Split them.")
     if data:
         return as_text(data, "The standard input")
-    if os.path.exists(paths.folder.file(_STDIN)):
+    if not is_piped and os.path.exists(paths.folder.file(_STDIN)):
         return read_source(paths.folder.file(_STDIN), MOST_LIST_BYTES)
     cure = command_line("crabwrap", "submit", short_path(paths.source))
     raise CrabwrapError(f"it reads items from standard input, which has none. Try: ls | {cure}")
@@ -142,6 +146,16 @@ def _commands(path: str, queues: Sequence[Queue]) -> Iterator[str]:
         yield f'SET_JOB_ATTR JobBatchName = "{name}"'
     if names := sorted(set(_environment(queues))):
         yield f"ENV GET {'*' if '*' in names else ' '.join(names)}"
+        yield from _with_semicolons(names)
+
+
+def _with_semicolons(patterns: Sequence[str]) -> Iterator[str]:
+    """ENV GET silently drops such values."""
+    for name, value in sorted(os.environ.items()):
+        is_wanted = any(fnmatchcase(name.upper(), pattern.upper()) for pattern in patterns)
+        if is_wanted and ";" in value and re.fullmatch(r"\w+", name) and "\n" not in value:
+            quoted = literal(value).replace("'", "''").replace('"', '""')
+            yield f"ENV SET \"{name}='{quoted}'\""
 
 
 def _limit(path: str, description: Description, keys: Sequence[str]) -> int:
@@ -183,6 +197,11 @@ def _check(dag: Queued, queues: Sequence[Queue]) -> None:
             f"{place}: its parallel jobs start together, so they cannot be a node each."
             " Use one queue with machine_count, or submit it with condor_submit."
         )
+    if base.is_on("hold"):
+        dag.warnings.append(
+            f"{short_path(dag.top.path)} has hold = true, so its jobs wait for condor_release,"
+            " though status calls them idle."
+        )
     for queue in queues:
         if blanks := sum(fields is None for _, fields in queue.items.rows):
             dag.warnings.append(
@@ -205,6 +224,8 @@ def _go_on(dag: Queued, old: Roster, folder: Folder) -> None:
     for node in dag.nodes:
         if node.name in kept:
             node.kept = [old.cluster or 0, *kept[node.name]]
+    if all(has_finished(folder, node.name) for node in dag.nodes):
+        roster.shared = old.shared  # no job will run with what has been edited since
     if new := [node.name for node in dag.nodes if node.name not in known]:
         said = f"{name} has {counted(len(new), 'new job')}: {some(new)}."
         if moved := next((job for job in new if job in kept), None):

@@ -30,6 +30,7 @@ class Wrapping(Record):
     top: str | None = None  # for a sub-DAG: the wrapped top DAG
     digest: str | None = None  # for a sub-DAG: of its source's text
     flags: Sequence[str] = ()  # for condor_submit_dag, which a resubmit repeats
+    own_flags: Sequence[str] = ()  # those that a plain submit file's settings come to
     submitted_from: str | None = None
     home: str | None = None  # where the state folder really was, with no link on its path
 

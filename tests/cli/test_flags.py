@@ -39,6 +39,7 @@ def test_flags_go_on(handed, typed, flags):
 @pytest.mark.parametrize(
     "typed, said",
     [
+        ("submit my.dag -wait", "Write --wait"),
         ("submit -force", "Name the DAG"),
         ("submit my.dag --maxidle 5", "after `crabwrap submit DAG --`"),
         ("resubmit my.dag -maxidle 5", "after `crabwrap submit DAG --`"),

@@ -112,6 +112,36 @@ def test_an_edit_runs_those_again_that_it_bears_on(tmp_path, name, old, new, aga
     assert dag.go() == (again, 0)
 
 
+@pytest.mark.parametrize(
+    ("inputs", "edited", "again"),
+    [
+        ("in.$(name)", "in.y", [2]),
+        ("in.$(name)", "in.x", ALL),
+        ("r$(Process)/../common", "common", ALL),
+        ("r$(Process)", "r1/data", ALL),
+        ("r$(Process)", "r2/data", [2]),
+        ("", "my.dag.crabwrap/undone", ALL),
+    ],
+)
+def test_a_finished_jobs_own_input_counts(tmp_path, inputs, edited, again):
+    for proc, item in enumerate("wxyz"):
+        (tmp_path / f"r{proc}").mkdir()
+        for name in (f"in.{item}", f"r{proc}/data", "common"):
+            (tmp_path / name).write_text("old")
+    dag = Several(tmp_path, f"transfer_input_files = {inputs}")
+    dag.go({2: FROM_HOLD})
+    (tmp_path / edited).write_text("newer")
+    assert dag.go() == (again, 0)
+
+
+def test_a_hold_does_not_hide_a_later_exit_code(tmp_path):
+    (tmp_path / "own").mkdir()
+    assert Several(tmp_path, dag="ABORT-DAG-ON A 7").go({0: FROM_HOLD, 1: 7}) == (ALL, 3)
+    dag = Several(tmp_path / "own", dag="SCRIPT POST A pre 1 $RETURN")
+    dag.go({0: FROM_HOLD, 1: 7})
+    assert (dag.path / "notes").read_text() == "1 7\n"
+
+
 def test_all_run_again_once_their_results_are_cleared_away(tmp_path):
     dag = Several(tmp_path)
     dag.go({2: FROM_HOLD})

@@ -76,7 +76,8 @@ def test_each_form_of_queue(many, monkeypatch, name):
     if name == "odd":
         found = [text[2:-2].replace('""', '"').replace("''", "'") for text in found]
     assert found == form.arguments
-    assert many.wrap() == nodes  # with our own files there, and nothing left to pipe
+    monkeypatch.setattr("sys.stdin", None)
+    assert many.wrap() == nodes  # with our own files there, and nothing piped in
 
 
 def test_names_show_the_item(many):
@@ -191,6 +192,53 @@ def test_a_statement_is_known_by_what_it_sets_and_not_by_its_place(many):
     assert wrap_with("d")[0] not in (a, b, c)
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "arguments = sig\nqueue 2\narguments = bkg\nrequest_memory = {}\nqueue 3",
+        "request_memory = $(m)\nm = 1\nqueue in a b\nm = {}\nqueue in c d",
+    ],
+)
+def test_more_memory_for_one_statement_makes_no_new_jobs(many, text):
+    nodes = many.wrap(text.format(200))
+    assert many.attempt(0, nodes[-1]) == 0
+    assert many.wrap(text.format(400)) == nodes
+
+
+@pytest.mark.filterwarnings("ignore:.* new job")
+def test_settings_that_no_job_ran_with_are_not_called_done(many):
+    (done,) = many.wrap("arguments = A\nqueue")
+    assert many.attempt(0, done) == 0
+    many.wrap("arguments = B\nqueue")
+    assert done not in many.wrap("arguments = B\nqueue\narguments = C\nqueue")
+
+
+def test_a_finished_item_that_is_put_back_stays_finished(many):
+    many.wrap(LIST, ["a", "b"])
+    assert [many.attempt(0, "a"), many.attempt(1, "b")] == [0, 1]
+    many.new_dagman(done=[])
+    (many.path / "many.crab.sub.rescue001").write_text("# Nodes premarked DONE: 1\nDONE a\n")
+    many.wrap(items=["b"])
+    assert many.attempt(1, "b") == 1
+    many.new_dagman(done=[])
+    many.wrap(items=["a", "b"])
+    assert many.pre("a") == 5
+
+
+def test_an_empty_pipe_does_not_bring_back_the_last_items(many, monkeypatch):
+    pipe(monkeypatch, "a\n")
+    assert many.wrap("queue x from -") == ["a"]
+    pipe(monkeypatch, "")
+    with pytest.raises(CrabwrapError, match="standard input, which has none"):
+        many.wrap()
+
+
+def test_a_variable_may_be_called_process(many):
+    nodes = many.wrap("arguments = $(process) $(ProcId)\nqueue 1, process in ttbar wjets")
+    assert many.values(nodes) == ["ttbar 0", "wjets 1"]
+    assert "queue Process,Cluster from (wjets," in many.submit_text("wjets")
+
+
 def test_an_edit_counts_from_the_next_wrap_even_for_a_dagman_that_runs(many):
     many.wrap("arguments = old $(x)\nqueue x in a b")
     running = many.scripts
@@ -277,6 +325,7 @@ def test_a_mistake_is_refused_with_its_place(many, monkeypatch, text, said):
         *((text, True) for text in ("#\n\n+A=1", "Queue", "include ifexist: a", "include:a")),
         *((text, True) for text in ("use template : x", "if true", "job = a", "a @=end")),
         ("executable a\nqueue", True),
+        ("JOB A a.sub\nSCRIPT PRE A \\\n  queue", False),
         *((text, False) for text in ("", "JOB A a.sub", "INCLUDE a:b", "SET_JOB_ATTR a = 1")),
         *((text, False) for text in ('VARS A a="b"', "JOB A {\nexecutable = a\nqueue\n}")),
     ],

@@ -111,7 +111,7 @@ def machine_in(project):
             self.name = next(iter(self.folders))
 
         def take_out_or_put_back(self):
-            self.model.nodes = {"ABC": "BC", "BC": "ABC"}[self.model.nodes]
+            self.model.nodes = {"ABC": "BC", "BC": "ABCD", "ABCD": "ABC"}[self.model.nodes]
             self.write_files()
 
         def break_another(self):

@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -28,13 +29,16 @@ def test_submit_says_that_it_goes_on_and_a_node_can_be_taken_out_or_undone(proje
     assert "goes on" not in project.submit("-maxidle", "5", code=1).stderr
     assert "-MaxIdle 5" in (project.path / "my.crab.dag.condor.sub").read_text()
 
-    project.run("sed", "-i", "/^DONE A$/d", "my.crab.dag.rescue001")
+    assert "Usage" not in project.submit("-bogus", code=2).stderr
+    assert "submits nothing" in project.submit("-version", code=2).stderr
+
+    project.run("sed", "-i", "s/^DONE A$/DONE C/", "my.crab.dag.rescue001")
     said = project.submit(code=1).stderr
-    assert "goes on from its last run, and keeps 1 finished node" in said and "-force" in said
+    assert "goes on from its last run, and keeps 2 finished nodes" in said and "-force" in said
 
     project.dag(CHAIN)
     project.crabwrap("resubmit", "my.dag", "--wait")
-    assert ran(project) == "AABBBCExtra"
+    assert ran(project) == "AABBBExtra"
 
 
 @pytest.mark.main_job
@@ -42,6 +46,7 @@ def test_submit_says_that_it_goes_on_and_a_node_can_be_taken_out_or_undone(proje
     "name, dag, flags",
     [
         ("my.dag.halt", CHAIN, []),
+        ("my.dag.halt", f"{CHAIN}\nFINAL F a.sub NOOP", []),
         ("my.crab.dag.halt", f"{INNER}\nJOB C a.sub\nPARENT S CHILD C", []),
         (
             "my.dag.halt",
@@ -50,7 +55,7 @@ def test_submit_says_that_it_goes_on_and_a_node_can_be_taken_out_or_undone(proje
         ),
         ("my.dag.halt", "JOB A a.sub\nJOB B a.sub\nJOB C a.sub", ["-maxjobs", "1"]),
     ],
-    ids=["a chain", "the other name", "only sub-DAGs", "throttled"],
+    ids=["a chain", "a FINAL node", "the other name", "only sub-DAGs", "throttled"],
 )
 def test_a_halt_file_halts(project, name, dag, flags):
     project.job("a", "await go")
@@ -62,12 +67,13 @@ def test_a_halt_file_halts(project, name, dag, flags):
     project.write(name, "")
     assert "my.dag: halted" in project.screen()
     project.write("go", "")
-    assert project.finish() == 1 and len(project.runs()) == 1
+    assert project.finish() == ("FINAL" not in dag) and len(project.runs()) == 1
     status = project.status()
     assert status["halted"] and not status["warnings"] and "my.dag: halted" in project.screen()
 
     project.crabwrap("resubmit", "my.dag", "--wait")
     assert len({run.node for run in project.runs()}) == len(project.runs()) > 1
+    assert (project.path / "my.crab.dag.halt").is_symlink() == bool(flags)
     assert not project.status()["halted"] and not (project.path / name).exists()
 
 
@@ -93,7 +99,7 @@ def test_the_hooks_wait_for_an_environment_that_has_moved(project):
     screen = project.screen()
     assert "1 waiting" in screen and "env/bin/crabwrap-post" in screen
 
-    project.run("bash", "-c", project.hooks_log().rpartition("new place: ")[2])
+    project.run("bash", "-c", project.hooks_log().rpartition("and run that: ")[2])
     assert project.finish() == 0 and ran(project) == "ABC"
     assert "Retrying node" not in (project.path / "my.crab.dag.dagman.out").read_text()
 
@@ -119,6 +125,51 @@ def test_unwrap_keeps_the_progress_and_status_follows_the_newest_run(project):
     )
     for command in ("submit", "resubmit"):
         assert "succeeded already" in project.crabwrap(command, "my.dag", code=2).stderr
+
+    project.dag("JOB X a.sub\nSUBDAG EXTERNAL S inner.dag\nJOB New a.sub")
+    assert project.node("New")["state"] == "pending"
+    assert "Failed" not in project.submit().stdout and ran(project) == "ABBCNewX"
+
+
+def test_a_plain_run_that_is_started_by_habit_and_removed_changes_nothing(project):
+    project.job("a", '[ "$NODE" != B ] || { await go; [ "$N" = 2 ]; }')
+    project.dag(CHAIN)
+    project.start()
+    project.until(lambda: project.runs("B"))
+    project.run("condor_submit_dag", "-append", "hold = true", "my.dag")
+    assert not project.status()["plain"]
+    project.run("condor_rm", project.dagman_cluster("my.dag"))
+    project.finish("my.dag")
+    project.write("my.dag.rescue001", "# Nodes premarked DONE: 0\n")
+    time.sleep(1)  # the logs have whole seconds
+    project.write("go", "")
+    assert project.finish() == 1 and not project.status()["plain"]
+    project.crabwrap("resubmit", "my.dag", "--wait")
+    assert ran(project) == "ABBC"
+
+
+def test_a_cure_starts_the_jobs_where_they_ran(project):
+    """Also from a plain DAGMan that was held and removed, and so wrote no rescue file."""
+    project.job("sub/a", '[ "$NODE" != B ] || [ "$N" = 3 ] || { await go; exit 1; }')
+    project.dag(CHAIN, "sub/part.dag")
+    project.dag("INCLUDE part.dag", "sub/my.dag")
+    project.run("condor_submit_dag", "-usedagdir", "-maxjobs", "3", "sub/my.dag")
+    project.until(lambda: project.runs("B"))
+    cluster = project.dagman_cluster("sub/my.dag")
+    project.run("condor_hold", cluster)
+    project.until(lambda: "EXITING" in (project.path / "sub/my.dag.dagman.out").read_text())
+    project.run("condor_rm", cluster)
+    project.finish("sub/my.dag")
+    project.write("go", "")
+
+    screen = project.crabwrap("status", "my.dag", cwd="sub").stdout
+    cure = f"cd {project.path} && crabwrap submit sub/my.dag -- -usedagdir -maxjobs 3"
+    assert cure in screen
+    project.run("bash", "-c", cure, cwd="sub")
+    assert project.finish("sub/my.crab.dag") == 1
+    said = project.crabwrap("unwrap", "my.dag", cwd="sub").stderr
+    project.run("bash", "-c", said.rpartition("Go on with: ")[2], cwd="sub")
+    assert project.finish("sub/my.dag") == 0 and ran(project) == "ABBBC"
 
 
 def test_a_plain_dag_that_runs_is_taken_over_as_status_says(project):

@@ -1,8 +1,8 @@
 """Plain submit files, by condor_submit and by crabwrap: the jobs must not be able to tell."""
 
 import json
-import re
 import subprocess
+import time
 
 import pytest
 from queue_forms import FORMS
@@ -63,7 +63,7 @@ def test_each_form_of_queue_gives_the_same_arguments_and_files(project):
 @pytest.mark.main_job
 @pytest.mark.parametrize("is_direct", [True, False])
 def test_the_environment_folders_and_ids_are_the_same(project, is_direct):
-    project.env.update(COLOUR='it\'s "blue"', SIZE="9")
+    project.env.update(COLOUR='it\'s "blue"; $(x) \\', SIZE="9")
     project.env["_CONDOR_DAGMAN_USE_DIRECT_SUBMIT"] = str(is_direct)
     text = """getenv = COLOUR
         initialdir = $(x)
@@ -72,8 +72,8 @@ def test_the_environment_folders_and_ids_are_the_same(project, is_direct):
         queue x in (a é)"""
     form = type(FORMS["bare"])(text, [1, 2], {"a/a.in": "A", "é/é.in": "E"})
     assert run_both(project, {"one": form})["one"] == [
-        '<9><0><0><0>\n9 0 0 0\nit\'s "blue"\nA',
-        '<9><1><2><0>\n9 1 2 0\nit\'s "blue"\nE',
+        '<9><0><0><0>\n9 0 0 0\nit\'s "blue"; $(x) \\\nA',
+        '<9><1><2><0>\n9 1 2 0\nit\'s "blue"; $(x) \\\nE',
     ]
 
 
@@ -107,7 +107,7 @@ def test_with_one_bad_item_in_four_the_others_run_once(project):
 
 
 def test_the_files_own_limits_name_and_retries_hold(project):
-    submit = "max_materialize = 1\nmax_idle = 7\nbatch_name = my fits\nmax_retries = 1"
+    submit = "max_materialize = 1\nbatch_name = my fits\nmax_retries = 1"
     body = (
         'mkdir "$RECORD/../busy" || exit 9; sleep 1; rmdir "$RECORD/../busy"; [ $NODE.$N != b.1 ]'
     )
@@ -119,8 +119,21 @@ def test_the_files_own_limits_name_and_retries_hold(project):
     runs = sorted(project.runs(), key=lambda run: run.node)
     assert [(run.node, run.ad["JobBatchName"]) for run in runs] == [(n, "my fits") for n in "abb"]
     assert runs[1].ad["ClusterId"] == runs[2].ad["ClusterId"]
-    said = (project.path / "many.crab.sub.dagman.out").read_text()
-    assert re.findall(r"DAGMAN_MAX_JOBS_IDLE setting: (\d+)", said) == ["7"]
+
+
+@pytest.mark.main_job
+def test_max_idle_holds_jobs_back(project):
+    project.job("many", "", "max_idle = 2\nrequirements = false", "queue 6")
+    project.crabwrap("submit", "many.sub")
+    cluster = project.dagman_cluster("many.crab.sub")
+
+    def queued():
+        mine = f"DAGManJobId == {cluster}"
+        return project.run("condor_q", "-constraint", mine, "-af", "ClusterId").stdout.split()
+
+    project.until(lambda: all(project.state(f"job_{n}", "many.sub") for n in range(6)) and queued())
+    time.sleep(3)  # three of DAGMan's turns
+    assert len(queued()) <= 2
 
 
 @pytest.mark.parametrize(
