@@ -185,7 +185,7 @@ CHANGES = [
 
 
 @pytest.mark.parametrize(
-    "number", [0, 1, *(pytest.param(n, marks=pytest.mark.thorough) for n in range(2, 10))]
+    "number", [0, *(pytest.param(n, marks=pytest.mark.thorough) for n in range(1, 10))]
 )
 def test_no_job_strays_and_no_discarded_run_counts(project, number):
     few = settings(max_examples=3, stateful_step_count=5, phases=[Phase.generate])

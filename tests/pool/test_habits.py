@@ -151,8 +151,8 @@ def test_a_plain_run_that_is_started_by_habit_and_removed_changes_nothing(projec
 def test_a_cure_starts_the_jobs_where_they_ran(project):
     """Also from a plain DAGMan that was held and removed, and so wrote no rescue file."""
     project.job("sub/a", '[ "$NODE" != B ] || [ "$N" = 3 ] || { await go; exit 1; }')
-    project.dag(CHAIN, "sub/part.dag")
-    project.dag("INCLUDE part.dag", "sub/my.dag")
+    project.dag("# nothing yet", "sub/part.dag")
+    project.dag(f"{CHAIN}\nINCLUDE part.dag", "sub/my.dag")
     project.run("condor_submit_dag", "-usedagdir", "-maxjobs", "3", "sub/my.dag")
     project.until(lambda: project.runs("B"))
     cluster = project.dagman_cluster("sub/my.dag")
