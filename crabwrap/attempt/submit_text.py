@@ -90,15 +90,11 @@ def _skip_finished(
     pending: Pending,
 ) -> list[str]:
     """Not in a node that was wired by hand, whose VARS and other scripts we cannot see."""
-    if not (context.plan and description) or _is_one_job(description.tail):
+    if not (context.plan and description) or description.is_one_job:
         return []
     from crabwrap.attempt.several import prepare_jobs
 
     return prepare_jobs(context, node, description, pending, additions)
-
-
-def _is_one_job(queue: str) -> bool:
-    return queue.partition("\n")[0].split()[1:] in ([], ["1"])
 
 
 def _note_needs(

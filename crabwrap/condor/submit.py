@@ -180,6 +180,10 @@ class Description:
         return value[0].lower() in "ty1" if value else None
 
     @property
+    def is_one_job(self) -> bool:
+        return self.tail.partition("\n")[0].split()[1:] in ([], ["1"])
+
+    @property
     def returns_only_successes(self) -> bool:
         when = self.value("when_to_transfer_output", "WhenToTransferOutput") or ""
         return when.upper() == "ON_SUCCESS" or bool(self.raw("success_exit_code"))

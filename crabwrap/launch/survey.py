@@ -20,6 +20,7 @@ class Survey:
     def __init__(self, dag: Dag, policy: Policy) -> None:
         self.dag, self.policy = dag, policy
         self.kinds = Kinds(dag, [node for node in dag.nodes if can_take_hooks(node)])
+        self.may_have_several = False  # whether any node may have several jobs
         self._nodes_by_warning: dict[str, list[str]] = {}
         self._verdicts: dict[tuple[str, str], tuple[bool, str | None]] = {}
 
@@ -50,6 +51,7 @@ class Survey:
         if verdict is None:
             if node.inline is None and not os.path.exists(self._path(node)):
                 self._missing(node)
+                self.may_have_several = True
                 return not node.submit.endswith(".condor.sub")
             verdict = self._verdicts[key] = self._examine(node)
         if verdict[1]:
@@ -87,6 +89,7 @@ class Survey:
             raise CrabwrapError(f"{node.place}: {error}") from None
         if not node.numbers:
             self.kinds.note(node, description, self.directory_of(node))
+        self.may_have_several |= not description.is_one_job
         name = node.submit if node.inline is None else "its inline description"
         if description.obstacle:
             return False, f"not wrapped, since {description.obstacle} ({name})."

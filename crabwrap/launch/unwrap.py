@@ -77,3 +77,4 @@ def _write_rescues(status: Status) -> None:
     names = {node.name for node in nodes if node.kind in ("JOB", "SUBDAG")}
     done = {name for name, node in status.nodes.items() if node.state == "succeeded"} & names
     write_text(*next_rescue(paths.source, done, "the nodes that finished under crabwrap"))
+    remove(f"{paths.source}.lock")  # or DAGMan would recover the plain run from before

@@ -217,7 +217,8 @@ class Wrapper:
             if self.policy.experience.enabled:
                 Experience().enrol(folder, paths.source)
             name = json.dumps(os.path.basename(paths.source))
-            write_text(paths.wrapped, chain([f"{HEADER}{name}\n", install_filter(folder)], text))
+            filter_line = install_filter(folder) if survey.may_have_several else ""
+            write_text(paths.wrapped, chain([f"{HEADER}{name}\n", filter_line], text))
         dag.top.nodes.clear()  # with no cycle, the nodes are freed at once
         label = f"{os.path.basename(paths.source)}: " if len(self._open) > 1 else ""
         self.warnings += [label + warning for warning in survey.warnings]

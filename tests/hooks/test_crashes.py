@@ -25,6 +25,13 @@ from crabwrap.store.learned import load_knowledge
 KILLED = -signal.SIGKILL
 
 
+@pytest.fixture(autouse=True, scope="module")
+def imported(tmp_path_factory):
+    """Else each child would import the hooks' modules afresh, and slowly, as it is watched."""
+    dag = Offline(tmp_path_factory.mktemp("first"))
+    assert [dag.attempt(1), dag.attempt(0)] == [1, 0]
+
+
 def killed_at(step, hook):
     """Runs the hook in a child, which gets SIGKILL at its n-th sync, rename, removal or open."""
     child = os.fork()

@@ -283,8 +283,11 @@ def test_the_filter_declines_only_what_we_caused(tmp_path, lines, end, reason, i
 def test_no_filter_is_named_over_a_users_own_or_by_a_path_that_htcondor_would_change(
     tmp_path, monkeypatch
 ):
-    for name in ("a;b", "own"):
+    def has_filter(name, queue="queue 2"):
         (tmp_path / name).mkdir()
-        Offline(tmp_path / name)
-        assert SETTING not in (tmp_path / name / "my.crab.dag").read_text()
-        monkeypatch.setenv(SETTING, "/opt/rm")
+        Offline(tmp_path / name, submit=f"executable = a\n{queue}\n")
+        return SETTING in (tmp_path / name / "my.crab.dag").read_text()
+
+    assert has_filter("several") and not has_filter("one", "queue") and not has_filter("a;b")
+    monkeypatch.setenv(SETTING, "/opt/rm")
+    assert not has_filter("own")

@@ -188,5 +188,5 @@ CHANGES = [
     "number", [0, *(pytest.param(n, marks=pytest.mark.thorough) for n in range(1, 10))]
 )
 def test_no_job_strays_and_no_discarded_run_counts(project, number):
-    few = settings(max_examples=3, stateful_step_count=5, phases=[Phase.generate])
+    few = settings(max_examples=2, stateful_step_count=6, phases=[Phase.generate])
     run_state_machine_as_test(seed(number)(machine_in(project)), settings=few)

@@ -42,7 +42,7 @@ def contents(folder):
     return {path: path.read_bytes() for path in files}
 
 
-@pytest.mark.parametrize("how", ["cp -a", "mv"])
+@pytest.mark.parametrize("how", ["cp -a", pytest.param("mv", marks=pytest.mark.thorough)])
 def test_a_copy_is_resubmitted_in_its_own_folder(project, how):
     fail_in_mon(project)
     project.run(*how.split(), "mon", "tue")
@@ -71,7 +71,9 @@ def test_a_copy_of_the_wrapped_file_leaves_the_original_alone(project, copy):
     assert "wrapped in another folder" in project.hooks_log()
 
 
-@pytest.mark.parametrize("deleted", ["*.rescue*", "*.crab.dag*"])
+@pytest.mark.parametrize(
+    "deleted", [pytest.param("*.rescue*", marks=pytest.mark.thorough), "*.crab.dag*"]
+)
 def test_with_its_rescue_file_deleted_a_dag_starts_over(project, deleted):
     fail_in_mon(project)
     project.crabwrap("resubmit", "my.dag", "--record-only", cwd="mon")

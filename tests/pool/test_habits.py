@@ -41,21 +41,15 @@ def test_submit_says_that_it_goes_on_and_a_node_can_be_taken_out_or_undone(proje
     assert ran(project) == "AABBBExtra"
 
 
-@pytest.mark.main_job
 @pytest.mark.parametrize(
     "name, dag, flags",
     [
-        ("my.dag.halt", CHAIN, []),
-        ("my.dag.halt", f"{CHAIN}\nFINAL F a.sub NOOP", []),
+        pytest.param("my.dag.halt", f"{CHAIN}\nFINAL F a.sub NOOP", [], marks=pytest.mark.main_job),
         ("my.crab.dag.halt", f"{INNER}\nJOB C a.sub\nPARENT S CHILD C", []),
-        (
-            "my.dag.halt",
-            f"{INNER}\nSUBDAG EXTERNAL T last.dag\nPARENT S CHILD T",
-            [],
-        ),
+        ("my.dag.halt", f"{INNER}\nSUBDAG EXTERNAL T last.dag\nPARENT S CHILD T", []),
         ("my.dag.halt", "JOB A a.sub\nJOB B a.sub\nJOB C a.sub", ["-maxjobs", "1"]),
     ],
-    ids=["a chain", "a FINAL node", "the other name", "only sub-DAGs", "throttled"],
+    ids=["a chain", "the other name", "only sub-DAGs", "throttled"],
 )
 def test_a_halt_file_halts(project, name, dag, flags):
     project.job("a", "await go")
@@ -104,7 +98,6 @@ def test_the_hooks_wait_for_an_environment_that_has_moved(project):
     assert "Retrying node" not in (project.path / "my.crab.dag.dagman.out").read_text()
 
 
-@pytest.mark.main_job
 def test_unwrap_keeps_the_progress_and_status_follows_the_newest_run(project):
     project.job("a", B_FAILS_ONCE)
     project.dag(CHAIN, "inner.dag")

@@ -60,8 +60,7 @@ def test_each_form_of_queue_gives_the_same_arguments_and_files(project):
         assert [text.split("\n")[1] for text in texts] == FORMS[name].arguments, name
 
 
-@pytest.mark.main_job
-@pytest.mark.parametrize("is_direct", [True, False])
+@pytest.mark.parametrize("is_direct", [pytest.param(True, marks=pytest.mark.main_job), False])
 def test_the_environment_folders_and_ids_are_the_same(project, is_direct):
     project.env.update(COLOUR='it\'s "blue"; $(x) \\', SIZE="9")
     project.env["_CONDOR_DAGMAN_USE_DIRECT_SUBMIT"] = str(is_direct)
@@ -77,7 +76,6 @@ def test_the_environment_folders_and_ids_are_the_same(project, is_direct):
     ]
 
 
-@pytest.mark.main_job
 def test_with_one_bad_item_in_four_the_others_run_once(project):
     body = 'echo "$@"; [ "$1" != bda ] || { echo "no such sample: $1" >&2; exit 3; }'
     submit = "arguments = $(x) $(Process)\noutput = out.$(Cluster).$(Process)"
@@ -121,7 +119,6 @@ def test_the_files_own_limits_name_and_retries_hold(project):
     assert runs[1].ad["ClusterId"] == runs[2].ad["ClusterId"]
 
 
-@pytest.mark.main_job
 def test_max_idle_holds_jobs_back(project):
     project.job("many", "", "max_idle = 2\nrequirements = false", "queue 6")
     project.crabwrap("submit", "many.sub")
