@@ -25,25 +25,27 @@ from crabwrap.store.learned import load_knowledge
 KILLED = -signal.SIGKILL
 
 
-@pytest.fixture(autouse=True, scope="module")
-def imported(tmp_path_factory):
-    """Else each child would import the hooks' modules afresh, and slowly, as it is watched."""
-    dag = Offline(tmp_path_factory.mktemp("first"))
-    assert [dag.attempt(1), dag.attempt(0)] == [1, 0]
-
-
 def killed_at(step, hook):
     """Runs the hook in a child, which gets SIGKILL at its n-th sync, rename, removal or open."""
     child = os.fork()
     if child == 0:
         steps = count(1)
 
-        def watch(frame, what, function):
-            name = getattr(function, "__name__", "")
-            is_write = what == "c_call" and name in ("fsync", "replace", "unlink", "write", "flush")
-            if is_write and not isinstance(function.__self__, (str, bytes)) and next(steps) == step:
+        def count_one():
+            if next(steps) == step:
                 os.kill(os.getpid(), signal.SIGKILL)
 
+        def watch(frame, what, function):
+            name = getattr(function, "__name__", "")
+            is_write = what == "c_call" and name in ("fsync", "replace", "write", "flush")
+            if is_write and not isinstance(function.__self__, (str, bytes)):
+                count_one()
+
+        def watch_removals(event, arguments):
+            if event == "os.remove" and os.path.lexists(arguments[0]):  # the others change nothing
+                count_one()
+
+        sys.addaudithook(watch_removals)
         sys.setprofile(watch)
         os._exit(hook())
     return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
