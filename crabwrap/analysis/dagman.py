@@ -73,6 +73,7 @@ def newer_plain_dagman(paths: Paths, ask: bool = True) -> Dagman | None:
     """The DAGMan of `condor_submit_dag my.dag`, if it has outlasted the wrapped DAG's.
 
     One that a person started by habit beside the wrapped one, and removed again, does not count.
+    Nor does one that never got to its nodes, as after a mistake in the DAG file.
     """
     plain = dagman_of(as_plain(paths), ask=False)
     if paths.by_hand or plain.state == "none":
@@ -84,6 +85,9 @@ def newer_plain_dagman(paths: Paths, ask: bool = True) -> Dagman | None:
         plain = dagman_of(as_plain(paths))
     ended = ours.ended or load_run(paths.folder, mend=False).started  # its log may be gone
     is_later = (plain.ended, plain.cluster or 0) > (ended, ours.cluster or 0)
+    if is_later and ended and plain.exit_code != 0 and not rescue_written(paths.source):
+        log = f"{paths.source}.nodes.log"
+        is_later = os.path.exists(log) and os.path.getmtime(log) > ended
     return plain if not ours.is_alive and (plain.is_alive or is_later) else None
 
 

@@ -118,7 +118,8 @@ class Status:
         states = {node.state for node in counted_}
         if states == {"succeeded"}:
             return "succeeded"
-        return "pending" if self.dagman.state == "none" and "failed" not in states else "failed"
+        is_new = self.dagman.state == "none" or (self.may_have_grown and self.dagman.exit_code == 0)
+        return "pending" if is_new and "failed" not in states else "failed"
 
     @property
     def is_paused(self) -> bool:

@@ -24,7 +24,7 @@ from crabwrap.condor.events import jobs_by_node
 from crabwrap.condor.job import Job
 from crabwrap.condor.outcomes import outcome_of
 from crabwrap.condor.requests import DISK, MEMORY
-from crabwrap.condor.rescue import latest_rescue, read_rescue
+from crabwrap.condor.rescue import is_edited, latest_rescue, read_rescue
 from crabwrap.core.causes import RESOURCES, cause_of
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.growth import worth_asking
@@ -74,7 +74,7 @@ def status_of(paths: Paths, ask: bool = True, above: Sequence[str] = ()) -> Stat
         raise CrabwrapError(f"{paths.source} has no crabwrap state. Start it with: crabwrap submit")
     dagman, run = dagman_of(paths, ask), load_run(folder, mend=False)
     policy, mistake = policy_in_force(folder, keep=False)
-    graph, knowledge = _graph(paths), load_knowledge(folder, policy)
+    graph, knowledge = graph_of(paths), load_knowledge(folder, policy)
     door.tidy(knowledge, policy, time.time())
     nodes = {name: NodeStatus(name) for name in graph.names}
     status = Status(
@@ -131,7 +131,8 @@ def _read_dagmans_files(status: Status, run: DagRun, tokens: dict[str, str]) -> 
     has_failed = any(node.state == "failed" for node in nodes.values())
     if dagman.exit_code and not (has_failed or status.is_halted or unwrapped):
         said = said_last(f"{paths.wrapped}.dagman.out", "ERROR: ").partition("\n")[0]
-        status.warnings.append(f"DAGMan exited {dagman.exit_code} with no failed node. {said}")
+        if not said.startswith("the following"):  # else a person has marked those as done since
+            status.warnings.append(f"DAGMan exited {dagman.exit_code} with no failed node. {said}")
 
 
 def _note_blocked(status: Status) -> None:
@@ -146,7 +147,7 @@ def _note_blocked(status: Status) -> None:
                 node.state, node.is_blocked = "futile" if is_futile else "pending", True
 
 
-def _graph(paths: Paths) -> Graph:
+def graph_of(paths: Paths) -> Graph:
     stored = paths.folder.read(paths.folder.graph_file, mend=False)
     if stored:
         moved = load_wrapping(paths.folder).moved
@@ -304,6 +305,10 @@ def _read_dagmans_word(
             and not any(node.state == "failed" for node in status.nodes.values())
         ):
             done.update(status.graph.plain)
+    elif rescue and dagman.state == "exited" and is_edited(rescue):
+        for name, node in status.nodes.items():
+            if node.state == "succeeded" and name not in done:
+                node.state, node.reason = "pending", "Its DONE line is gone from the rescue file."
     for name in done & status.nodes.keys():
         status.nodes[name].state = "succeeded"
     for name in failed & status.nodes.keys():

@@ -61,6 +61,9 @@ def unwrap_command(dag: str) -> None:
 
     paths = locate(dag)
     unwrapped, name = unwrap(paths), short_path(paths.source)
+    if not unwrapped.command:
+        say(f"{name} has succeeded without crabwrap, so there is nothing to go on with.")
+        return
     if unwrapped.rescue:
         kept = counted(unwrapped.done, "finished node")
         say(f"{short_path(unwrapped.rescue)} keeps {kept}.")

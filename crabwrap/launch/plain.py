@@ -16,7 +16,7 @@ from crabwrap.analysis.dagman import (
     has_run_wrapped,
     newer_plain_dagman,
 )
-from crabwrap.analysis.status import newest_status
+from crabwrap.analysis.status import graph_of, newest_status
 from crabwrap.attempt.undone import reopen
 from crabwrap.condor.dagman import rescue_written
 from crabwrap.condor.rescue import (
@@ -62,14 +62,29 @@ def carry_rescue(paths: Paths, carried: object, nodes: Container[str]) -> object
         stopped = ("succeeded", "failed", "parked") if plain else ("succeeded",) * news.is_whole
         undone = (n.name for n in all_nodes(paths.folder) if n.state in stopped)
         reopen(paths.folder, load_run(paths.folder), (name for name in undone if name not in done))
+        if stopped:
+            reopen_subdags(paths, done)
         write_text(*next_rescue(paths.wrapped, done, news.source))
         carried = news.mark
-    elif ours and not theirs and not (plain and carried == _mark_of_run(plain)):
+    elif ours and not theirs and not (plain and _is_of_run(carried, plain)):
         is_unused = (why_written(ours) or "").startswith(_CARRIED) and last.has_written(ours)
         if is_unused or plain:  # the person has deleted the plain DAG's, to start over
             retire_rescues(paths.wrapped)
     fit_rescue(paths.wrapped, nodes)
     return carried
+
+
+def reopen_subdags(paths: Paths, done: Container[str]) -> None:
+    """One that has succeeded and is not `done` runs again, from its rescue file if it has one."""
+    for name, source in graph_of(paths).subdags.items():
+        inner = Paths.of(source)
+        if name in done or dagman_of(inner, ask=False).exit_code != 0:
+            continue
+        if os.path.isdir(inner.folder.nodes) and not newer_plain_dagman(inner, ask=False):
+            kept = read_rescue(latest_rescue(inner.wrapped))[0]
+            finished = (node.name for node in all_nodes(inner.folder) if node.state == "succeeded")
+            reopen(inner.folder, load_run(inner.folder), (n for n in finished if n not in kept))
+            reopen_subdags(inner, kept)
 
 
 def fit_rescue(dag: str, nodes: Container[str]) -> None:
@@ -87,20 +102,23 @@ def has_rescue_to_carry(paths: Paths) -> bool:
 
 def _news(paths: Paths, plain: Dagman | None, carried: object) -> _News | None:
     """`plain` is the plain DAG's DAGMan, if that ran last."""
+    rescue = latest_rescue(paths.source)
+    name = os.path.basename(rescue or "")
+    # By its content, which a copy keeps.
+    mark: list[object] = [name, digest(read_source(rescue, 2**31), 16)] if rescue else []
     if plain and _has_left_no_rescue(paths, plain):
-        if carried == _mark_of_run(plain):
+        if _is_of_run(carried, plain):
             return None
         nodes = newest_status(paths).nodes
         done = {name for name, node in nodes.items() if node.state == "succeeded"}
-        return _News(_mark_of_run(plain), f"what plain DAGMan {plain.cluster} finished", done, True)
-    rescue = latest_rescue(paths.source)
+        source = f"what plain DAGMan {plain.cluster} finished"
+        return _News(["DAGMan", plain.cluster, *mark], source, done, True)  # that file is spent too
     if not rescue:
         return None
-    name, is_whole = os.path.basename(rescue), bool(plain or why_written(rescue))
-    # By its content, which a copy keeps. Release 1.0 noted its time.
-    mark: list[object] = [name, digest(read_source(rescue, 2**31), 16)]
+    is_whole = bool(plain or why_written(rescue))
     is_outdated = not is_whole and dagman_of(as_plain(paths), ask=False).state != "none"
-    if is_outdated or carried in (mark, [name, os.stat(rescue).st_mtime_ns]):
+    marks = (mark, [name, os.stat(rescue).st_mtime_ns])  # release 1.0 noted its time
+    if is_outdated or (isinstance(carried, list) and carried[-2:] in marks):
         return None
     return _News(mark, _CARRIED + name, read_rescue(rescue)[0], is_whole)
 
@@ -113,5 +131,5 @@ def _has_left_no_rescue(paths: Paths, plain: Dagman) -> bool:
     return is_cut_off or (plain.exit_code == 0 and has_run_wrapped(paths))
 
 
-def _mark_of_run(plain: Dagman) -> list[object]:
-    return ["DAGMan", plain.cluster]
+def _is_of_run(mark: object, plain: Dagman) -> bool:
+    return isinstance(mark, list) and mark[:2] == ["DAGMan", plain.cluster]

@@ -18,10 +18,10 @@ from crabwrap.analysis.dagman import (
 from crabwrap.analysis.status import newest_status, status_of
 from crabwrap.attempt.undone import reopen_undone
 from crabwrap.condor.dagman import rescue_written, was_aborted
-from crabwrap.condor.rescue import latest_rescue, next_rescue, read_rescue
+from crabwrap.condor.rescue import is_edited, latest_rescue, next_rescue, read_rescue
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.text import command_line, counted
-from crabwrap.launch.plain import has_rescue_to_carry
+from crabwrap.launch.plain import has_rescue_to_carry, reopen_subdags
 from crabwrap.store.files import write_text
 from crabwrap.store.node import all_nodes
 from crabwrap.store.paths import Paths, short_path
@@ -81,6 +81,9 @@ def heed_rescue(paths: Paths) -> None:
     is_whole = has_heard_all and rescue == rescue_written(paths.wrapped)
     is_whole &= not paths.is_submit_file  # whose items stay finished while they are off its list
     reopen_undone(paths.folder, load_run(paths.folder), rescue, is_whole)
+    is_current = rescue and os.path.getsize(rescue) and last.has_written(rescue)
+    if rescue and is_current and (is_whole or is_edited(rescue)):
+        reopen_subdags(paths, read_rescue(rescue)[0])
 
 
 def how_it_goes_on(paths: Paths, cluster: int | None) -> str | None:

@@ -23,7 +23,12 @@ from crabwrap.core.policy import Policy
 from crabwrap.core.text import command_line, nearest, some
 from crabwrap.hooks import trouble
 from crabwrap.launch.leftovers import settle_leftovers
-from crabwrap.launch.progress import refuse_anothers_state, refuse_if_discarded, refuse_if_succeeded
+from crabwrap.launch.progress import (
+    heed_rescue,
+    refuse_anothers_state,
+    refuse_if_discarded,
+    refuse_if_succeeded,
+)
 from crabwrap.launch.submit import check_setup, has_flag, refuse_if_running_plain, submit
 from crabwrap.launch.wrap import choose_policy, guess_directory, wrap_for_run
 from crabwrap.loading.cache import policy_in_force
@@ -88,6 +93,7 @@ def refresh(
     if not paths.by_hand:
         wrap_as_before(paths, chosen, warn)
     for each in () if before.dagman.is_alive else (paths, *paths.inner()):
+        heed_rescue(each)
         settle_leftovers(each.folder)
     return status_of(paths)
 

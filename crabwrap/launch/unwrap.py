@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from crabwrap.analysis.dagman import as_last_time, has_run_wrapped, newer_plain_dagman
 from crabwrap.analysis.standing import Status
-from crabwrap.analysis.status import status_of
+from crabwrap.analysis.status import newest_status, status_of
 from crabwrap.condor.dag import read_dag
 from crabwrap.condor.rescue import latest_rescue, next_rescue, read_rescue, retire_rescues
 from crabwrap.core.errors import CrabwrapError
@@ -25,7 +25,7 @@ from crabwrap.store.wrapping import load_wrapping
 class Unwrapped:
     rescue: str | None  # from which plain DAGMan will go on
     done: int  # the nodes that it marks
-    command: str  # that goes on
+    command: str | None  # that goes on, unless a plain run has finished the DAG already
 
 
 def unwrap(paths: Paths) -> Unwrapped:
@@ -45,7 +45,7 @@ def unwrap(paths: Paths) -> Unwrapped:
     with paths.folder.lock("launch"):
         refuse_if_running(paths)
         every, command = (paths, *paths.inner()), as_last_time(paths, "condor_submit_dag")
-        if not newer_plain_dagman(paths, ask=False):
+        if not (plain := newer_plain_dagman(paths, ask=False)):
             for each in every:
                 refuse_if_discarded(paths, each)
             for each in every:
@@ -58,6 +58,8 @@ def unwrap(paths: Paths) -> Unwrapped:
                 remove(each.wrapped)
             remove(f"{each.wrapped}.halt")
             remove(f"{each.wrapped}.lock")
+    if plain and newest_status(paths).state == "succeeded":
+        return Unwrapped(None, 0, None)
     rescue = latest_rescue(paths.source)
     return Unwrapped(rescue, len(read_rescue(rescue)[0]), command)
 

@@ -58,8 +58,10 @@ class Roster:
         keys = {key for queue in queues for key in queue.changes}
         keys.update(key for base in bases for key in base.all_raw())
         differing = {key for key in keys if any(q.raw(key) != queues[0].raw(key) for q in queues)}
-        own = keys_of_the_work(queues[-1].whole(), differing) if differing else set()
-        if not own and not any(queue.items.variables for queue in queues):
+        # Any one statement may use a macro for its work. One of each sort is enough to look at.
+        sorts = {_macros_used(queue): queue for queue in queues} if differing else {}
+        own = {key for q in sorts.values() for key in keys_of_the_work(q.whole(), differing)}
+        if not own and differing and _share_an_item(queues):
             own = differing & {"requirements", "my.desired_sites"}  # as in a test of each host
         compared = sorted({*own, *(key for values in old.labels.values() for key in values)})
         known = {
@@ -83,7 +85,7 @@ class Roster:
             label: {
                 name: numbers
                 for name, numbers in jobs.items()
-                if name in self.jobs.get(label, ()) or not _has_failed(folder, name)
+                if name in self.jobs.get(label, ()) or not has_failed(folder, name)
             }
             for label, jobs in old.jobs.items()
         }
@@ -95,6 +97,17 @@ class Roster:
             now, then = self.jobs.get(label, {}), held.get(label, {})
             given = {**then, **dict(_new_numbers(now, then, taken))}
             self.kept[label] = {name: n for name, n in given.items() if n != now.get(name)}
+
+
+def _macros_used(queue: Queue) -> tuple[object, ...]:
+    values = ((key, value) for key, (_, value) in queue.changes.items())
+    return id(queue.base), *((key, *re.findall(r"\$\w*\([\w.+]+", value)) for key, value in values)
+
+
+def _share_an_item(queues: Sequence[Queue]) -> bool:
+    """A statement with no list has one, which is empty."""
+    items = [{tuple(row) for _, row in q.items.rows if row is not None} for q in queues]
+    return len(set().union(*items)) < sum(map(len, items))
 
 
 class _Taken:
@@ -131,7 +144,7 @@ def has_finished(folder: Folder, name: str) -> bool:
     return bool(node and node.state == "succeeded")
 
 
-def _has_failed(folder: Folder, name: str) -> bool:
+def has_failed(folder: Folder, name: str) -> bool:
     node = peek_node(folder, folder.node_file(name))
     return bool(node and node.state not in ("succeeded", "started"))
 
@@ -146,6 +159,11 @@ def name_of(label: str, fields: Sequence[str], repeat: int) -> str:
         item = _marked(item, "\n".join(fields))
     name = f"{label}:{item}" if label and item else label or item
     return f"{name}@{repeat}" if repeat else name
+
+
+def first_alike(name: str) -> str:
+    """The name of the first job that has the same label and item."""
+    return "job_0" if re.fullmatch(r"job_\d+", name) else re.sub(r"@\d{1,7}$", "", name)
 
 
 def _marked(shown: str, whole: str) -> str:

@@ -19,7 +19,7 @@ from crabwrap.core.text import command_line, counted, digest, some
 from crabwrap.store.files import write_text
 from crabwrap.store.folder import Folder
 from crabwrap.store.paths import Paths, short_path
-from crabwrap.store.roster import Roster, has_finished, name_of
+from crabwrap.store.roster import Roster, first_alike, has_failed, has_finished, name_of
 
 _STDIN = "stdin.txt"
 _MOST_JOBS = ("max_materialize", "JobMaterializeLimit")
@@ -226,6 +226,13 @@ def _go_on(dag: Queued, old: Roster, folder: Folder) -> None:
             node.kept = [old.cluster or 0, *kept[node.name]]
     if all(has_finished(folder, node.name) for node in dag.nodes):
         roster.shared = old.shared  # no job will run with what has been edited since
+    names = {node.name for node in dag.nodes}
+    gone = (job for job in sorted(known - names) if first_alike(job) in names)
+    if failed := [job for job in gone if has_failed(folder, job)]:
+        dag.warnings.append(
+            f"{name} no longer has {some(failed)}, which had not succeeded. Jobs that are alike go"
+            " by their order, so if you took out an earlier one, give the rest other arguments."
+        )
     if new := [node.name for node in dag.nodes if node.name not in known]:
         said = f"{name} has {counted(len(new), 'new job')}: {some(new)}."
         if moved := next((job for job in new if job in kept), None):

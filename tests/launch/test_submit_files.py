@@ -213,6 +213,27 @@ def test_settings_that_no_job_ran_with_are_not_called_done(many):
     assert done not in many.wrap("arguments = B\nqueue\narguments = C\nqueue")
 
 
+@pytest.mark.parametrize(
+    "first, rest",
+    [
+        ("n = 1\nqueue", "n = 2\nqueue\narguments = other\nqueue"),
+        ("requirements = A\nqueue x in t", "requirements = B\nqueue x in t"),
+    ],
+)
+def test_a_failed_statement_does_not_take_the_name_of_one_that_is_deleted(many, first, rest):
+    head = "request_memory = $INT(n)\narguments = $(n)\nn = 1\n"
+    done, failed, *_ = many.wrap(f"{head}{first}\n{rest}")
+    assert [many.attempt(0, done), many.attempt(1, failed)] == [0, 1]
+    assert many.wrap(head + rest)[0] == failed
+
+
+def test_a_failed_job_that_is_gone_from_among_its_like_is_told_of(many):
+    assert many.wrap("request_memory = 1\nqueue\nrequest_memory = 2\nqueue") == ["job_0", "job_1"]
+    assert [many.attempt(0, "job_0"), many.attempt(1, "job_1")] == [0, 1]
+    with pytest.warns(UserWarning, match="no longer has job_1, which had not succeeded"):
+        many.wrap("request_memory = 2\nqueue")
+
+
 def test_a_finished_item_that_is_put_back_stays_finished(many):
     many.wrap(LIST, ["a", "b"])
     assert [many.attempt(0, "a"), many.attempt(1, "b")] == [0, 1]

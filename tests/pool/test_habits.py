@@ -119,9 +119,29 @@ def test_unwrap_keeps_the_progress_and_status_follows_the_newest_run(project):
     for command in ("submit", "resubmit"):
         assert "succeeded already" in project.crabwrap(command, "my.dag", code=2).stderr
 
+    assert "nothing to go on with" in project.crabwrap("unwrap", "my.dag").stderr
+
     project.dag("JOB X a.sub\nSUBDAG EXTERNAL S inner.dag\nJOB New a.sub")
-    assert project.node("New")["state"] == "pending"
+    assert project.node("New")["state"] == project.status()["state"] == "pending"
     assert "Failed" not in project.submit().stdout and ran(project) == "ABBCNewX"
+    assert "succeeded already" in project.submit(code=2).stderr
+
+
+def test_a_sub_dag_is_undone_by_its_done_line_and_not_by_a_plain_run_that_never_began(project):
+    project.job("a", B_FAILS_ONCE)
+    project.dag("JOB I a.sub", "inner.dag")
+    dag = f"JOB A a.sub\n{INNER}\nJOB B a.sub\nRETRY B 0\nJOB C a.sub"
+    project.dag(dag)
+    project.submit(code=1)
+    project.dag(f"{dag}\nMISTAKE")
+    project.run("condor_submit_dag", "my.dag")
+    assert project.finish("my.dag") == 1
+    project.dag(dag)
+
+    project.run("sed", "-i", "/^DONE [SC]/d", "my.crab.dag.rescue001")
+    assert [project.node(name)["state"] for name in "AC"] == ["succeeded", "pending"]
+    assert "3 nodes: " in project.crabwrap("resubmit", "my.dag", "--wait").stderr
+    assert ran(project) == "ABBCCII"
 
 
 def test_a_plain_run_that_is_started_by_habit_and_removed_changes_nothing(project):
