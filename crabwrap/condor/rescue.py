@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 _COUNT = "# Nodes premarked DONE: "
 _OURS = "# Written by crabwrap: "
 _GONE = "# Not in the DAG now: "
+_GONE_DONE = f"{_GONE}DONE "
 
 
 def latest_rescue(dag: str) -> str | None:
@@ -41,9 +42,13 @@ def _lines(path: str) -> list[str]:
 
 def read_rescue(path: str | None) -> tuple[set[str], set[str]]:
     """The nodes that it marks done, and those that it lists as failed."""
+    return _done_and_failed(_lines(path) if path else [])
+
+
+def _done_and_failed(lines: list[str]) -> tuple[set[str], set[str]]:
     done: set[str] = set()
     failed: set[str] = set()
-    for line in _lines(path) if path else ():
+    for line in lines:
         words = line.split(None, 1)
         if len(words) == 2 and words[0].upper() == "DONE":
             done.add(words[1].strip())
@@ -54,16 +59,19 @@ def read_rescue(path: str | None) -> tuple[set[str], set[str]]:
 
 def is_edited(path: str) -> bool:
     """Whether its DONE lines are no longer those that its heading tells of."""
-    done, failed = read_rescue(path)
-    counts = [line[len(_COUNT) :].strip() for line in _lines(path) if line.startswith(_COUNT)]
-    count = len(done | taken_out(path))
+    lines = _lines(path)
+    done, failed = _done_and_failed(lines)
+    counts, count = _after(_COUNT, lines), len(done.union(_after(_GONE_DONE, lines)))
     return bool(counts) and (counts[0] != str(count) or not done.isdisjoint(failed))
 
 
 def taken_out(path: str) -> set[str]:
     """The finished nodes whose lines `fitted` has made comments of."""
-    start = f"{_GONE}DONE "
-    return {line[len(start) :].strip() for line in _lines(path) if line.startswith(start)}
+    return set(_after(_GONE_DONE, _lines(path)))
+
+
+def _after(start: str, lines: list[str]) -> list[str]:
+    return [line[len(start) :].strip() for line in lines if line.startswith(start)]
 
 
 def why_written(path: str) -> str | None:

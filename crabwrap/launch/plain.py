@@ -59,18 +59,16 @@ def carry_rescue(paths: Paths, carried: object, nodes: Container[str]) -> object
         pass
     elif news := _news(paths, plain, carried):
         done = news.done | read_rescue(None if news.is_whole else ours)[0]
-        stopped = ("succeeded", "failed", "parked") if plain else ("succeeded",) * news.is_whole
-        undone = (n.name for n in all_nodes(paths.folder) if n.state in stopped)
-        reopen(paths.folder, load_run(paths.folder), (name for name in undone if name not in done))
-        if stopped:
-            reopen_subdags(paths, done)
+        if news.is_whole:
+            states = ("succeeded", "failed", "parked") if plain else ("succeeded",)
+            _reopen_all_but(paths, done, states)
         write_text(*next_rescue(paths.wrapped, done, news.source))
         carried = news.mark
     elif ours and not theirs and not (plain and _is_of_run(carried, plain)):
         is_unused = (why_written(ours) or "").startswith(_CARRIED) and last.has_written(ours)
         if is_unused or plain:  # the person has deleted the plain DAG's, to start over
             retire_rescues(paths.wrapped)
-    fit_rescue(paths.wrapped, nodes)
+    _fit_rescue(paths.wrapped, nodes)
     return carried
 
 
@@ -81,13 +79,16 @@ def reopen_subdags(paths: Paths, done: Container[str]) -> None:
         if name in done or dagman_of(inner, ask=False).exit_code != 0:
             continue
         if os.path.isdir(inner.folder.nodes) and not newer_plain_dagman(inner, ask=False):
-            kept = read_rescue(latest_rescue(inner.wrapped))[0]
-            finished = (node.name for node in all_nodes(inner.folder) if node.state == "succeeded")
-            reopen(inner.folder, load_run(inner.folder), (n for n in finished if n not in kept))
-            reopen_subdags(inner, kept)
+            _reopen_all_but(inner, read_rescue(latest_rescue(inner.wrapped))[0], ("succeeded",))
 
 
-def fit_rescue(dag: str, nodes: Container[str]) -> None:
+def _reopen_all_but(paths: Paths, done: Container[str], states: Container[str]) -> None:
+    names = (n.name for n in all_nodes(paths.folder) if n.state in states and n.name not in done)
+    reopen(paths.folder, load_run(paths.folder), names)
+    reopen_subdags(paths, done)
+
+
+def _fit_rescue(dag: str, nodes: Container[str]) -> None:
     rescue = latest_rescue(dag)
     if rescue and (text := fitted(rescue, nodes)):
         before = os.stat(rescue)

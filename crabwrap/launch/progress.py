@@ -81,8 +81,9 @@ def heed_rescue(paths: Paths) -> None:
     is_whole = has_heard_all and rescue == rescue_written(paths.wrapped)
     is_whole &= not paths.is_submit_file  # whose items stay finished while they are off its list
     reopen_undone(paths.folder, load_run(paths.folder), rescue, is_whole)
-    is_current = rescue and os.path.getsize(rescue) and last.has_written(rescue)
-    if rescue and is_current and (is_whole or is_edited(rescue)):
+    if not (rescue and os.path.getsize(rescue) and last.has_written(rescue)):
+        return
+    if is_whole or is_edited(rescue):
         reopen_subdags(paths, read_rescue(rescue)[0])
 
 

@@ -100,8 +100,8 @@ class Roster:
 
 
 def _macros_used(queue: Queue) -> tuple[object, ...]:
-    values = ((key, value) for key, (_, value) in queue.changes.items())
-    return id(queue.base), *((key, *re.findall(r"\$\w*\([\w.+]+", value)) for key, value in values)
+    used = ((key, *re.findall(r"\$\w*\([\w.+]+", queue.raw(key))) for key in queue.changes)
+    return id(queue.base), *used
 
 
 def _share_an_item(queues: Sequence[Queue]) -> bool:
