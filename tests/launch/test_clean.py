@@ -12,8 +12,9 @@ from offline import Offline, event, exited
 from released.upgrade import Released
 
 from crabwrap import load_policy, settle, wrap
+from crabwrap.analysis import cures
 from crabwrap.analysis.hosts import health_of, knowledge_of
-from crabwrap.cli import clean, status_view
+from crabwrap.cli import clean
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.launch.clean import carry_out, plan_cleaning
 from crabwrap.launch.progress import is_discarded
@@ -378,7 +379,7 @@ def test_a_hand_wired_dag_keeps_dagmans_files_and_the_users(tmp_path):
 def test_status_suggests_it_for_a_large_run_until_that_is_packed(tmp_path, monkeypatch):
     ran(tmp_path)
     assert "clean" not in crabwrap("status", "my.dag").stdout
-    monkeypatch.setattr(status_view, "_MANY_NODES", 3)
+    monkeypatch.setattr(cures, "_MANY_NODES", 3)
     assert "crabwrap clean my.dag" in crabwrap("status", "my.dag").stdout
     crabwrap("clean", "my.dag")
     assert "clean" not in crabwrap("status", "my.dag").stdout
