@@ -22,8 +22,8 @@ from crabwrap.condor.barring import TOLD
 from crabwrap.core.learn import door
 from crabwrap.core.learn.knowledge import Knowledge, Pause
 from crabwrap.loading.cache import policy_in_force
+from crabwrap.store.bulletin import read_macros
 from crabwrap.store.folder import Folder
-from crabwrap.store.notice import read_macros
 from tests.offline import NOTE, Offline
 
 MOST_CPU_S, MOST_LOG_MB, MOST_DEPTH = 1, 10, 400

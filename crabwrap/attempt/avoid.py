@@ -13,11 +13,11 @@ if TYPE_CHECKING:
     from crabwrap.condor.submit import Description
     from crabwrap.core.history import History
     from crabwrap.core.node import Node
-    from crabwrap.store.notice import Notice
+    from crabwrap.store.bulletin import Bulletin
 
 
 def placement(
-    context: Context, node: Node, description: Description | None, notice: Notice, work: str
+    context: Context, node: Node, description: Description | None, bulletin: Bulletin, work: str
 ) -> tuple[Avoid, list[str] | None]:
     """What to avoid, and the new list of sites if the job has one."""
     history = node.history
@@ -34,7 +34,7 @@ def placement(
     if history.changes.avoid_hosts or history.changes.avoid_sites:
         ran_on = next((a.outcome.host for a in reversed(node.attempts) if a.outcome.host), None)
         matches = matches_of(context, ran_on, cpus=history.cpus)
-        avoid = to_avoid(history, matches, notice.barred_for(work), notice.pool)
+        avoid = to_avoid(history, matches, bulletin.barred_for(work), bulletin.pool)
     return avoid.replace(sites=sites, leaves_many=False) if sites else avoid, listed
 
 

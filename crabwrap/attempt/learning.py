@@ -17,11 +17,11 @@ from crabwrap.core.learn import door, experience
 from crabwrap.core.learn.knowledge import Known
 from crabwrap.core.learn.observation import Surroundings, observe, wants_matches
 from crabwrap.core.text import digest
+from crabwrap.store.bulletin import EVERY_KIND, Bulletin, read_bulletin, write_bulletin
 from crabwrap.store.experience import Experience
 from crabwrap.store.files import stamp, write_text
 from crabwrap.store.learned import Stored
 from crabwrap.store.node import save_node
-from crabwrap.store.notice import EVERY_KIND, Notice, read_notice, write_notice
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -74,7 +74,7 @@ def _publish(folder: Folder, policy: Policy, known: Knowledge) -> None:
     """For PRE, and for the jobs that are still to be submitted. Most hooks have no news."""
     files = (folder.learned_file, folder.quarantines_file, folder.bans_file)
     source, pool = digest(repr([stamp(path) for path in files])), door.pool_seen(known)
-    old = read_notice(folder)  # which also takes over the file of release 1.0
+    old = read_bulletin(folder)  # which also takes over the file of release 1.0
     if (old.source, old.policy, old.pool) == (source, policy.hash, pool):
         return
     from crabwrap.condor.barring import macros_of
@@ -85,7 +85,7 @@ def _publish(folder: Folder, policy: Policy, known: Knowledge) -> None:
             by_kind.setdefault(work, []).append(name)
     for work, pause in known.pauses.items():
         by_kind.setdefault(work, []).extend([*pause.hosts, *pause.sites])
-    notice = Notice(
+    bulletin = Bulletin(
         policy=policy.hash,
         source=source,
         held_for=known.held_for,
@@ -99,7 +99,7 @@ def _publish(folder: Folder, policy: Policy, known: Knowledge) -> None:
             w for w, sizes in known.sizes.items() if not all(s.asked for s in sizes.values())
         ],
     )
-    write_notice(folder, notice, macros_of(known, policy))
+    write_bulletin(folder, bulletin, macros_of(known, policy))
 
 
 @contextmanager
@@ -208,7 +208,7 @@ def _add_peers(
 
 
 def refresh(folder: Folder, policy: Policy) -> None:
-    """End what has run its time, and write a lost notice again."""
+    """End what has run its time, and write a lost bulletin again."""
     with _carefully(folder), changing(folder, policy) as known:
         door.tidy(known, policy, time.time())
 
@@ -219,7 +219,7 @@ def note_resubmit(folder: Folder, policy: Policy) -> None:
 
 
 def turn_of(context: Context, node: Node, until: float) -> Turn:
-    """What a node may do, now that the wait `until` which the notice held it is over."""
+    """What a node may do, now that the wait `until` which the bulletin held it is over."""
     from crabwrap.attempt.kinds import is_another_kind
     from crabwrap.attempt.surroundings import peers_of
 

@@ -11,22 +11,22 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from crabwrap.attempt.context import Context
     from crabwrap.core.node import Pending
-    from crabwrap.store.notice import Notice
+    from crabwrap.store.bulletin import Bulletin
 
 LOOK_S = 120  # between a DAG's questions to the schedd about its running jobs
 _TOO_EARLY_S = 600  # with no job ended, running ones tell nothing before this
 
 
-def meet(context: Context, pending: Pending, notice: Notice) -> None:
+def meet(context: Context, pending: Pending, bulletin: Bulletin) -> None:
     is_new = has_news = False
     if context.policy.experience.enabled:
         shared = Experience.of(context.folder)
         news = shared.news
-        has_news = news != notice.heard
-        if pending.identity and pending.work not in notice.known:
+        has_news = news != bulletin.heard
+        if pending.identity and pending.work not in bulletin.known:
             is_new = bool(news) or os.path.exists(shared.needs_file(pending.identity))
         elif pending.identity and pending.lowerable:
-            is_new = pending.work in notice.await_lowerable
+            is_new = pending.work in bulletin.await_lowerable
     may_look = pending.lowerable and time.time() > context.run.started + _TOO_EARLY_S
     if is_new or has_news or (may_look and is_time_to_look(context)):
         from crabwrap.attempt.learning import catch_up

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from crabwrap.attempt.context import Context
     from crabwrap.core.learn.door import Turn
     from crabwrap.core.node import Node
-    from crabwrap.store.notice import Notice
+    from crabwrap.store.bulletin import Bulletin
     from crabwrap.store.plan import OwnScript
 
 _ASK_AGAIN_S = 15
@@ -68,13 +68,16 @@ def _tell_gate(context: Context, node: Node, answer: Answer, is_own: bool) -> No
     if answer.exit_code != DEFER or until is None:
         remove(folder.wait_file(node.name))
         return
-    from crabwrap.store.notice import peek_notice
+    from crabwrap.store.bulletin import peek_bulletin
     from crabwrap.store.waiting import Wait, note_wait
 
-    wait, notice = Wait(until=until) if is_own else Wait(keys=node.wait_keys), peek_notice(folder)
+    wait, bulletin = (
+        Wait(until=until) if is_own else Wait(keys=node.wait_keys),
+        peek_bulletin(folder),
+    )
     if awaited := node.awaited_path:
         wait.awaited = os.path.join(context.directory, awaited[0])
-    held = notice.waits if notice.policy == policy.hash else {}
+    held = bulletin.waits if bulletin.policy == policy.hash else {}
     note_wait(folder, node.name, wait, policy.hash, held)
 
 
@@ -89,8 +92,8 @@ def _has_come(context: Context, path: str, is_folder: bool) -> bool:
 
 
 def _start(context: Context, node: Node) -> Preparation:
-    folder, run, notice = context.folder, context.run, _notice(context)
-    turn = _turn(context, node, notice)
+    folder, run, bulletin = context.folder, context.run, _bulletin(context)
+    turn = _turn(context, node, bulletin)
     if turn == "wait":
         due = time.time() + _ASK_AGAIN_S  # a sibling's success can end the wait at any time
         return Preparation(
@@ -125,8 +128,8 @@ def _start(context: Context, node: Node) -> Preparation:
         macros=context.macros,
         home=folder.home,
     )
-    lines = our_lines(context, node, description, pending, notice, turn == "trial")
-    meet(context, pending, notice)
+    lines = our_lines(context, node, description, pending, bulletin, turn == "trial")
+    meet(context, pending, bulletin)
     path, text = folder.include_file(context.node), "\n".join([*lines, ""])
     if context.plan and description:
         path, text = folder.submit_file(context.node), whole_file(context, description, lines)
@@ -137,28 +140,28 @@ def _start(context: Context, node: Node) -> Preparation:
     return Preparation(exit_code=GO_ON, lines=lines)
 
 
-def _notice(context: Context) -> Notice:
-    from crabwrap.store.notice import read_notice
+def _bulletin(context: Context) -> Bulletin:
+    from crabwrap.store.bulletin import read_bulletin
 
     folder = context.folder
-    notice = read_notice(folder)
-    if notice.policy is not None or not any(
+    bulletin = read_bulletin(folder)
+    if bulletin.policy is not None or not any(
         map(os.path.exists, (folder.learned_file, folder.bans_file))
     ):
-        return notice
+        return bulletin
     from crabwrap.attempt.learning import refresh
 
     refresh(folder, context.policy)
-    return read_notice(folder)
+    return read_bulletin(folder)
 
 
-def _turn(context: Context, node: Node, notice: Notice) -> Turn:
+def _turn(context: Context, node: Node, bulletin: Bulletin) -> Turn:
     """A node that has never run does not wait here. Its job does, in the queue."""
-    until, policy = node.held_until(notice.waits), context.policy
+    until, policy = node.held_until(bulletin.waits), context.policy
     if until is None:
         return "go"
     # An edit of the policy can end the wait.
-    if time.time() < until and notice.policy == policy.hash:
+    if time.time() < until and bulletin.policy == policy.hash:
         return "wait"
     from crabwrap.attempt.learning import turn_of
 

@@ -1,4 +1,4 @@
-"""Tells the jobs in the queue what the notice says. One hook does it, and no other waits."""
+"""Tells the jobs in the queue what the bulletin says. One hook does it, and no other waits."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import time
 
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.learn.knowledge import Knowledge
-from crabwrap.store.notice import read_macros
+from crabwrap.store.bulletin import read_macros
 from crabwrap.store.pushed import Pushed, load_pushed, save_pushed
 
 TYPE_CHECKING = False

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from crabwrap.condor.submit import Description
     from crabwrap.core.history import History
     from crabwrap.core.node import Node, Pending
-    from crabwrap.store.notice import Notice
+    from crabwrap.store.bulletin import Bulletin
 
 
 def our_lines(
@@ -24,7 +24,7 @@ def our_lines(
     node: Node,
     description: Description | None,
     pending: Pending,
-    notice: Notice,
+    bulletin: Bulletin,
     is_trial: bool,
 ) -> list[str]:
     """Notes in `pending` its kind, its needs, and whether the job goes under the runner."""
@@ -35,7 +35,7 @@ def our_lines(
     lowerable: needs.Ranges = {}
     if description:
         kind, released = kind_of(context, description), released_work(context, description)
-        pending.work = released if released in notice.released else kind.work
+        pending.work = released if released in bulletin.released else kind.work
         pending.work_name = kind.name
         lowerable = _note_needs(context, history, description, pending)
         if context.policy.experience.enabled:
@@ -59,7 +59,7 @@ def our_lines(
     if changes.avoid_hosts or changes.avoid_sites or history.allow_sites or history.deny_sites:
         from crabwrap.attempt.avoid import placement
 
-        placed = placement(context, node, description, notice, additions.work)
+        placed = placement(context, node, description, bulletin, additions.work)
         additions.avoid, additions.site_list = placed
     if description:
         _keep_checkpoints(context, node, description, additions)
@@ -72,7 +72,7 @@ def our_lines(
         try:
             obstacle = runner.obstacle(description)
             if not obstacle:
-                job = context.runner_job(pending, description).replace(enforce=notice.held_for)
+                job = context.runner_job(pending, description).replace(enforce=bulletin.held_for)
                 lines += runner.submit_lines(job)
                 pending.runner = True
         except CrabwrapError as error:

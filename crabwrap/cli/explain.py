@@ -21,8 +21,8 @@ from crabwrap.core.policy import Policy
 from crabwrap.core.text import command_line, counted, nearest
 from crabwrap.core.units import show_time
 from crabwrap.loading.cache import policy_in_force
+from crabwrap.store.bulletin import peek_bulletin
 from crabwrap.store.node import has_state, peek_node
-from crabwrap.store.notice import peek_notice
 from crabwrap.store.paths import Paths, locate
 from crabwrap.store.source import read_nodes
 
@@ -60,7 +60,7 @@ def explain_command(dag: str, node: str, lines: int, as_json: bool) -> None:
         click.echo(json.dumps({"node": state.name, "attempts": told}))
         return
     policy = policy_in_force(paths.folder, keep=False)[0] if state.not_before else Policy()
-    waits = peek_notice(paths.folder).waits
+    waits = peek_bulletin(paths.folder).waits
     is_held = bool(state.entries) and state.held_until(waits) is not None
     out = console()
     present = _by_dagman(paths, state) or _present(state, policy, dag, is_held)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 SUFFIX = ".crabwrap"
 _PLAIN = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+.:@"
-_LOCKS = ("launch", "run", "left", "learned", "push", "notice")
+_LOCKS = ("launch", "run", "left", "learned", "push", "bulletin")
 _LONGEST_KEY = 200
 _MOST_LOG_BYTES = 1024**2
 

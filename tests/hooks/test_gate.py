@@ -10,9 +10,9 @@ import pytest
 from invoke import invoke
 from offline import Offline
 
+from crabwrap.store.bulletin import read_bulletin, write_bulletin
 from crabwrap.store.folder import Folder
 from crabwrap.store.node import load_node, save_node
-from crabwrap.store.notice import read_notice, write_notice
 
 POLICY = """version = 1
 extends = "default"
@@ -121,10 +121,10 @@ def test_a_node_that_the_dag_holds_back_goes_by_the_shared_note(dag):
     dag.attempt(9)
     folder = Folder(dag.state)
     save_node(folder, load_node(folder, "A").replace(not_before=None, awaits="a doubt"))
-    notice = read_notice(folder)
-    write_notice(folder, notice.replace(waits={"a doubt": time.time() + 600}), {})
+    bulletin = read_bulletin(folder)
+    write_bulletin(folder, bulletin.replace(waits={"a doubt": time.time() + 600}), {})
     dag.settle_down()
-    write_notice(folder, notice, {})
+    write_bulletin(folder, bulletin, {})
     dag.age_the_shared_note()
     assert dag.poll() == (0, True)
 

@@ -21,16 +21,16 @@ ALWAYS = """
     core.ladders core.outcome core.policy core.record core.text core.units
 """
 DEFERRING = f"{ALWAYS} attempt.prepare"
-POLLING = f"{DEFERRING} store.checked store.notice store.waiting core.placement"
+POLLING = f"{DEFERRING} store.checked store.bulletin store.waiting core.placement"
 STARTING = f"""
     {DEFERRING} attempt.submit_text condor.additions condor.dagfile condor.raises condor.requests
-    condor.submit store.checked store.notice attempt.kinds core.kinds core.placement
+    condor.submit store.checked store.bulletin attempt.kinds core.kinds core.placement
     attempt.meeting attempt.needs store.experience
 """
 SETTLING = f"""
     {ALWAYS} attempt.gather attempt.jobs attempt.learning attempt.own_scripts attempt.post
     attempt.pushing attempt.settle attempt.traces condor.barring condor.requests condor.outcomes
-    store.checked store.learned store.notice store.pushed store.rows core.decide core.wording
+    store.checked store.learned store.bulletin store.pushed store.rows core.decide core.wording
     core.placement core.learn.observation core.learn.breaker core.learn.door core.learn.hopeless
     core.learn.knowledge core.learn.quarantine core.learn.sizing core.learn.experience
     attempt.meeting attempt.sharing condor.sizes store.experience

@@ -11,8 +11,8 @@ from crabwrap.attempt import pushing
 from crabwrap.attempt.learning import changing
 from crabwrap.core.decision import DEFER, GO_ON, RETRY
 from crabwrap.loading.cache import policy_in_force
+from crabwrap.store.bulletin import read_macros
 from crabwrap.store.folder import Folder
-from crabwrap.store.notice import read_macros
 from crabwrap.store.pushed import load_pushed
 
 STAND_IN = """#!/bin/sh

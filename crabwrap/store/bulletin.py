@@ -1,6 +1,6 @@
 """The file that every submit file includes, to hear at submit time what the DAG has learned.
 
-Its first line is a comment: the notice for PRE, which cannot afford to load all the knowledge.
+Its first line is a comment: the bulletin for PRE, which cannot afford to load all the knowledge.
 """
 
 from __future__ import annotations
@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 EVERY_KIND = "*"
 
 
-class Notice(Record):
-    policy: str | None = None  # its hash; None if the notice is lost, or release 1.0 wrote it
+class Bulletin(Record):
+    policy: str | None = None  # its hash; None if the bulletin is lost, or release 1.0 wrote it
     source: str = ""  # changes with the files of the knowledge that it was made from
     held_for: Sequence[str] = ()  # the resources that this pool is known to enforce
     waits: Mapping[str, float] = {}  # see `learn.door.waits`
@@ -40,10 +40,10 @@ class Notice(Record):
         return {name for names in lists for name in names.split("\n") if name}
 
 
-def write_notice(folder: Folder, notice: Notice, macros: Mapping[str, str]) -> None:
+def write_bulletin(folder: Folder, bulletin: Bulletin, macros: Mapping[str, str]) -> None:
     lines = "".join(f"{key} = {value}\n" for key, value in macros.items())
     text, old = (
-        f"# {json.dumps(notice, default=Record.to_json)}\n{lines}",
+        f"# {json.dumps(bulletin, default=Record.to_json)}\n{lines}",
         _text_of(folder.learned_include),
     )
     if text != old:
@@ -55,7 +55,7 @@ def read_macros(folder: Folder) -> dict[str, str]:
     return {key: value for key, _, value in pairs if value}
 
 
-def read_notice(folder: Folder) -> Notice:
+def read_bulletin(folder: Folder) -> Bulletin:
     """Also makes sure that the file is there: DAGMan 23.9 fails a submit whose `ifexist` is not."""
     if not os.path.exists(folder.learned_include):
         _create(folder)
@@ -63,27 +63,27 @@ def read_notice(folder: Folder) -> Notice:
         return _decoded(folder)
     except (ValueError, DamagedError):
         folder.set_aside(folder.learned_include)  # it would make every submit fail
-        return read_notice(folder)
+        return read_bulletin(folder)
 
 
-def peek_notice(folder: Folder) -> Notice:
+def peek_bulletin(folder: Folder) -> Bulletin:
     """This changes nothing."""
     try:
         return _decoded(folder)
     except (OSError, ValueError, DamagedError):
-        return Notice()
+        return Bulletin()
 
 
-def _decoded(folder: Folder) -> Notice:
+def _decoded(folder: Folder) -> Bulletin:
     with open(folder.learned_include, "rb") as file:
         line = file.readline()
-    return Codec((PoolSeen,)).decode(Notice, json.loads(line[2:]) if line else {})
+    return Codec((PoolSeen,)).decode(Bulletin, json.loads(line[2:]) if line else {})
 
 
 def _create(folder: Folder) -> None:
     """Release 1.0 had it under another name. A link serves the submit files that 1.0 wrote."""
     old, link = folder.old_learned_include, folder.file(".learned.link")
-    with folder.lock("notice"):
+    with folder.lock("bulletin"):
         if os.path.exists(folder.learned_include):
             return
         text = _text_of(old)
