@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -13,8 +14,9 @@ from crabwrap.analysis.thrift import Saving, thrifty_saving
 from crabwrap.analysis.usage import Usage
 from crabwrap.condor.job import Job
 from crabwrap.core.learn import door
-from crabwrap.core.learn.knowledge import Knowledge
+from crabwrap.core.learn.knowledge import Knowledge, Pause
 from crabwrap.core.policy import Policy
+from crabwrap.core.text import counted
 from crabwrap.store.graph import Graph
 from crabwrap.store.paths import Paths
 
@@ -26,6 +28,8 @@ Standing = Literal[
     "pending", "idle", "running", "held", "waiting", "parked", "succeeded", "failed", "futile"
 ]
 STATES = get_args(Standing)
+_BY_A_PERSON = 1  # a hold code
+_HELD_S = 300
 
 
 @dataclass
@@ -62,10 +66,19 @@ class NodeStatus:
     more_to_release: tuple[str, int] | None = None  # the attribute that it ran out of, doubled
     resubmitted = False  # and not yet started again
     is_blocked = False  # by a failed or parked node above it
+    is_in_trouble = False  # its hook cannot finish
+    pause: Pause | None = None  # that keeps it waiting, or its job idle
     for_next_run = False  # since this run's DAGMan has given it up
 
     def __init__(self, name: str) -> None:
         self.name = name
+
+    @property
+    def stays_held(self) -> bool:
+        """Most held jobs are taken out of the queue within a minute or two, and retried."""
+        if not self.job:
+            return False
+        return self.job.hold_code == _BY_A_PERSON or time.time() > (self.job.stopped or 0) + _HELD_S
 
     def to_json(self) -> dict[str, Any]:
         fields = ("name", "state", "retries", "resubmits", "not_before", "reason")
@@ -145,6 +158,26 @@ class Status:
             for name, node in self.nodes.items()
         )
 
+    @property
+    def needs(self) -> list[str]:
+        """What only a person can move on, in a few words each. A failed node is not among them."""
+        alive = [each for each in self.with_inner() if each.dagman.is_alive]
+        nodes = [node for each in alive for node in each.nodes.values()]
+        counts = {
+            "parked": sum(node.state == "parked" for node in nodes),
+            "left on hold": sum(node.stays_held for node in nodes),
+            "idle with no machine": sum(len(g.nodes) for each in alive for g in each.unmatched),
+            "with a hook that cannot finish": sum(node.is_in_trouble for node in nodes),
+        }
+        found = [f"{counted(n, 'node')} {what}" for what, n in counts.items() if n]
+        return ["DAGMan is held"] * any(each.dagman.state == "held" for each in alive) + found
+
+    @property
+    def needs_a_person(self) -> bool:
+        """Whether it has failed, or will not succeed by itself."""
+        alive = (each for each in self.with_inner() if each.dagman.is_alive)
+        return self.state == "failed" or any(a.counts["failed"] for a in alive) or bool(self.needs)
+
     def kind_name(self, work: str) -> str:
         kind = self.knowledge.kinds.get(work)
         return kind.name if kind else ""
@@ -163,6 +196,7 @@ class Status:
             "dagman": {"state": self.dagman.state, "cluster": self.dagman.cluster},
             "halted": self.is_halted,
             "plain": self.is_plain,
+            "needs_a_person": self.needs_a_person,
             "counts": self.counts,
             "warnings": self.warnings,
             "learned": {

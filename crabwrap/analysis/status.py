@@ -17,7 +17,14 @@ from crabwrap.analysis.dagman import (
 from crabwrap.analysis.idle import why_idle
 from crabwrap.analysis.standing import Failure, NodeStatus, Status
 from crabwrap.analysis.usage import Usage
-from crabwrap.analysis.waits import barred_in, what_it_avoids, why_held, why_queued
+from crabwrap.analysis.waits import (
+    barred_in,
+    pause_in_queue,
+    pause_in_words,
+    pause_on,
+    what_it_avoids,
+    why_held,
+)
 from crabwrap.condor.classads import evaluated
 from crabwrap.condor.dagman import rescue_written, said_last, submitted_as
 from crabwrap.condor.events import jobs_by_node
@@ -190,7 +197,7 @@ def _read_states(status: Status, run: DagRun, damaged: list[str]) -> dict[str, s
                     wait.not_before,
                 )
             elif held := why_held(status, node):
-                shown.state, shown.reason = "waiting", held
+                shown.state, shown.reason, shown.pause = "waiting", held, pause_on(status, node)
         elif node.state != "started" and not node.is_renewed_by(renewals):
             shown.state = node.state
         if len(node.entries) > 1 or not node.last_attempt or node.last_attempt.decision.cause:
@@ -265,7 +272,8 @@ def _read_log(status: Status, run: DagRun, tokens: dict[str, str]) -> None:
             elif node.state == "idle" and name in tokens:
                 if time.time() > (jobs[0].submitted or 0) + status.policy.pool.patience * 1.5 + 300:
                     node.avoids = ""  # that has lapsed
-                node.reason = why_queued(status, jobs[0].notes.get("work", "")) or node.reason
+                node.pause = pause_in_queue(status, jobs[0].notes.get("work", ""))
+                node.reason = pause_in_words(node.pause) if node.pause else node.reason
         elif name in tokens:
             if is_alive:  # until its POST has spoken
                 node.state = "failed" if judged == 2 else "running"
@@ -366,7 +374,6 @@ def _troubles(status: Status, damaged: list[str]) -> Iterator[str]:
         yield f"The hooks of {some(troubled)} cannot finish: {said or 'is the disk full?'}"
         for name in troubled:
             if status.nodes[name].state in ("pending", "running") and status.dagman.is_alive:
-                status.nodes[name].state, status.nodes[name].reason = (
-                    "waiting",
-                    "Its hook cannot finish.",
-                )
+                node = status.nodes[name]
+                node.state, node.reason = "waiting", "Its hook cannot finish."
+                node.is_in_trouble = True

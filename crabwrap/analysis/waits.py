@@ -33,18 +33,24 @@ def why_held(status: Status, node: Node) -> str | None:
     """For a node that is due for its retry."""
     if not status.dagman.is_alive:
         return None
-    knowledge, waits = status.knowledge, door.waits(status.knowledge)
-    if doubt := door.doubt_of(knowledge, node):
+    if doubt := door.doubt_of(status.knowledge, node):
         return doubt_in_words(doubt)
-    if node.held_until(waits) is not None:
-        return pause_in_words(knowledge.pauses[node.wait_keys[0]])
-    return None
+    pause = pause_on(status, node)
+    return pause_in_words(pause) if pause else None
 
 
-def why_queued(status: Status, work: str) -> str | None:
-    """For an idle job of this kind."""
+def pause_on(status: Status, node: Node) -> Pause | None:
+    """The pause that holds back its retry."""
+    knowledge = status.knowledge
+    if door.doubt_of(knowledge, node) or node.held_until(door.waits(knowledge)) is None:
+        return None
+    return knowledge.pauses[node.wait_keys[0]]
+
+
+def pause_in_queue(status: Status, work: str) -> Pause | None:
+    """The pause that holds back an idle job of this kind."""
     pause = status.knowledge.pauses.get(work)
-    return pause_in_words(pause) if pause and door.holds_all(pause) else None
+    return pause if pause and door.holds_all(pause) else None
 
 
 def what_it_avoids(status: Status, node: Node) -> str:

@@ -11,9 +11,12 @@ from crabwrap.analysis.dagman import dagman_of
 from crabwrap.cli.options import DAG, policy_option, set_option
 from crabwrap.cli.terminal import say, warn
 from crabwrap.core.errors import CrabwrapError
+from crabwrap.core.policy import Policy
 from crabwrap.core.text import command_line, counted
 from crabwrap.launch.programs import check_hooks
 from crabwrap.launch.wrap import choose_policy, guess_directory, locate_to_wrap, wrap_for_run
+from crabwrap.loading.cache import last_choice
+from crabwrap.loading.lookup import found_policy, users_file, whose
 from crabwrap.store.paths import Paths, locate, short_path
 
 wait_option = click.option(
@@ -38,6 +41,8 @@ def wrap_command(dag: str, policy: str | None, settings: Sequence[str], usedagdi
     """
     paths = locate_to_wrap(dag)
     chosen = choose_policy(paths, policy, settings)
+    if policy is None and whose(chosen.origin):
+        _tell_of_policy(paths, chosen)
     if not paths.by_hand and dagman_of(paths).is_alive:  # which gets these hooks at once
         from crabwrap.launch.resubmit import wrap_as_before
 
@@ -127,13 +132,31 @@ def submit_command(
         raise CrabwrapError(
             f"crabwrap takes one DAG at a time. Submit {flags[0]} apart, or SPLICE both."
         )
-    cluster = wrap_and_submit(paths, choose_policy(paths, policy, settings), flags, warn)
+    chosen = choose_policy(paths, policy, settings)
+    if policy is None:
+        _tell_of_policy(paths, chosen)
+    cluster = wrap_and_submit(paths, chosen, flags, warn)
     if not cluster:
         say(f"Wrote {short_path(paths.wrapped)}.condor.sub, and submitted nothing.")
         return
     tell_of_start(paths, cluster)
     if wait:
         finish(paths)
+
+
+def _tell_of_policy(paths: Paths, policy: Policy) -> None:
+    """Which one was taken, where none is named. Call this before the DAG is wrapped with it."""
+    if paths.by_hand:
+        return
+    found, origin = found_policy(), policy.origin
+    why = "as last time" if last_choice(paths.folder) else whose(origin) or "since none is named"
+    said = f"Policy: {origin if isinstance(origin, str) else 'one given from Python'}, {why}."
+    if found not in (origin, "default"):
+        said += f" For {whose(found)}, add: {command_line('--policy', found)}"
+    say(said)
+    if whose(origin) and not policy.rules:
+        base = "site" if origin == users_file() else "default"
+        warn(f'{origin} has no rules, and extends none. Add this at its top: extends = "{base}"')
 
 
 def tell_of_start(paths: Paths, cluster: int) -> None:

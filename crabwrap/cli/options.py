@@ -17,7 +17,8 @@ policy_option = click.option(
     "--policy",
     metavar="P",
     type=click.Path(),
-    help="A policy file or a shipped name. Default: the DAG's last one, else `default`.",
+    help="A policy file or a shipped name. Default: the DAG's last one, else yours, else the"
+    " site's, else `default`.",
 )
 set_option = click.option(
     "--set",

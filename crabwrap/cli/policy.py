@@ -9,6 +9,7 @@ from crabwrap.cli.terminal import say, warn
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.text import command_line, counted, did_you_mean, printable
 from crabwrap.loading.lint import warnings_about
+from crabwrap.loading.lookup import found_policy
 from crabwrap.loading.policy_file import load_policy, shipped_names
 from crabwrap.loading.schema import SHIPPED
 
@@ -65,13 +66,14 @@ def write_new_policy(path: str, text: str) -> None:
 
 
 @click.command("check")
-@click.argument("policy", metavar="P", type=click.Path())
+@click.argument("policy", metavar="[P]", type=click.Path(), default=found_policy)
 @set_option
 @click.option("--strict", is_flag=True, help="Exit 1 if there is a warning.")
 def check_command(policy: str, settings: tuple[str, ...], strict: bool) -> None:
     """Validate a policy, and warn of rules that others hide.
 
-    P is a file or a shipped name. A policy with mistakes exits 2, with one message for each.
+    P is a file or a shipped name; by default, the one that a new DAG would get. A policy with
+    mistakes exits 2, with one message for each.
 
     \b
     Examples:

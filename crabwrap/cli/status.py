@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import os
+import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
@@ -13,41 +15,79 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.text import Text
 
+from crabwrap.analysis.mine import RECENT_DAYS, dag_of_job, my_dags, worst_first
 from crabwrap.analysis.standing import Status, Unmatched
 from crabwrap.analysis.status import newest_status
 from crabwrap.cli.options import DAG, json_option
-from crabwrap.cli.status_view import counts_line, view
-from crabwrap.cli.terminal import clock, console, text
+from crabwrap.cli.status_view import counts_line, overview, view
+from crabwrap.cli.terminal import clock, console, say, text, warn
+from crabwrap.core.errors import CrabwrapError
+from crabwrap.store.folder import SUFFIX
 from crabwrap.store.paths import Paths, locate
 
 _ASK_EVERY_S = 30
 
 
 @click.command("status")
-@click.argument("dags", metavar="DAG...", nargs=-1, required=True, type=DAG)
+@click.argument("dags", metavar="[DAG]...", nargs=-1, type=DAG)
 @json_option
 @click.option("--watch", is_flag=True, help="Show it again as it changes, until every DAG ends.")
-def status_command(dags: Sequence[str], as_json: bool, watch: bool) -> None:
+@click.option("--check", is_flag=True, help="Exit 1 if a DAG has failed, or needs a person.")
+def status_command(dags: Sequence[str], as_json: bool, watch: bool, check: bool) -> None:
     """Say how a DAG is doing, and what to type next.
+
+    DAG can also be a job's cluster id. With none, each of your DAGs gets one line, worst first.
 
     \b
     Examples:
       crabwrap status my.dag
+      crabwrap status 1234
       crabwrap status run*/my.dag --watch
+      crabwrap status --check || echo "A DAG needs you"
     """
-    every = list({paths.folder.path: paths for paths in map(locate, dags)}.values())
+    named = {paths.folder.path: paths for paths in map(_locate, dags)}
+    every = list(named.values()) or my_dags(warn)
+    if not every:
+        say(f"None of your DAGs has run with crabwrap in the last {RECENT_DAYS} days.")
+        return
+    unreadable: dict[str, str] = {}  # one such must not hide the others
+    looks = watched(
+        every, lambda status: not (watch and status.dagman.is_alive), None if dags else unreadable
+    )
+    if not dags:
+        looks = (sorted(statuses, key=worst_first) for statuses in looks)
+    statuses = _show(looks, _views if dags else overview, as_json, watch)
+    for source, error in unreadable.items():
+        warn(f"{source} is left out: {error}")
+    if check and (unreadable or any(status.needs_a_person for status in statuses)):
+        raise click.exceptions.Exit(1)
+
+
+def _locate(given: str) -> Paths:
+    job = re.fullmatch(r"([0-9]{1,10})(\.[0-9]*)?", given)
+    if not job or os.path.exists(given) or os.path.isdir(given + SUFFIX):
+        return locate(given)
+    return dag_of_job(int(job[1]))
+
+
+def _views(statuses: Sequence[Status]) -> Text:
+    return Text("\n\n").join(map(view, statuses))
+
+
+def _show(
+    looks: Iterator[list[Status]],
+    shown: Callable[[Sequence[Status]], Text],
+    as_json: bool,
+    watch: bool,
+) -> list[Status]:
+    """Returns the last look."""
     out = console()
-
-    def shown(statuses: Sequence[Status]) -> Text:
-        return Text("\n\n").join(map(view, statuses))
-
-    looks = watched(every, lambda status: not (watch and status.dagman.is_alive))
     if watch and out.is_terminal and not as_json:
         with Live(console=out, auto_refresh=False) as live:
             for statuses in looks:
                 live.update(shown(statuses), refresh=True)
-        return
-    last: object = None
+        return statuses
+    last: object = "" if as_json else Text()
     for statuses in looks:
         if as_json:
             now: object = "\n".join(json.dumps(status.to_json()) for status in statuses)
@@ -56,10 +96,18 @@ def status_command(dags: Sequence[str], as_json: bool, watch: bool) -> None:
         elif (now := shown(statuses)) != last:
             out.print(now)
         last = now
+    return statuses
 
 
-def watched(every: Sequence[Paths], is_done: Callable[[Status], bool]) -> Iterator[list[Status]]:
-    """A shared access point gives this a tenth of a core at most, however large the DAG."""
+def watched(
+    every: Sequence[Paths],
+    is_done: Callable[[Status], bool],
+    unreadable: dict[str, str] | None = None,
+) -> Iterator[list[Status]]:
+    """A shared access point gives this a tenth of a core at most, however large the DAG.
+
+    With `unreadable`, a DAG's error is put there, and not raised.
+    """
     asked = 0.0
     unmatched: dict[str, list[Unmatched]] = {}  # by DAG, as of the last asking
     while True:
@@ -67,7 +115,14 @@ def watched(every: Sequence[Paths], is_done: Callable[[Status], bool]) -> Iterat
         ask = not asked or began > asked + _ASK_EVERY_S
         asked = began if ask else asked
         used = time.process_time()
-        statuses = [newest_status(paths, ask) for paths in every]
+        statuses = []
+        for paths in every:
+            try:
+                statuses.append(newest_status(paths, ask))
+            except (CrabwrapError, OSError) as error:
+                if unreadable is None:
+                    raise
+                unreadable[paths.source] = str(error)
         for status in (each for top in statuses for each in top.with_inner()):
             if ask:
                 unmatched[status.paths.source] = status.unmatched

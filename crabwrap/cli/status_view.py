@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
@@ -20,6 +20,7 @@ from crabwrap.store.paths import short_path
 
 _MOST_LINES = 6  # in a section that lists no groups
 _LONGEST = LONGEST_MESSAGE + 200  # a message, and what we say around it
+_WIDEST = 50  # a longer path pushes its own line out, and no other
 _STYLES = {
     "succeeded": "green",
     "failed": "red",
@@ -85,17 +86,46 @@ def view(status: Status) -> Text:
     return Text("\n").join(lines)
 
 
+def overview(statuses: Sequence[Status]) -> Text:
+    """One line for each DAG."""
+    rows = [
+        (
+            _state(each),
+            text(each.dagman.cluster or "-"),
+            text(short_path(each.paths.source), "bold"),
+        )
+        for each in statuses
+    ]
+    for column in zip(*rows):
+        width = min(max(cell.cell_len for cell in column), _WIDEST)
+        for cell in column:
+            cell.pad_right(max(width - cell.cell_len, 0) + 2)
+    lines = []
+    for status, row in zip(statuses, rows):
+        notes = [f"Needs you: {', '.join(status.needs)}"] * bool(status.needs)
+        notes += ["Paused by the breaker"] * any(each.is_paused for each in status.with_inner())
+        notes += ["Without crabwrap"] * status.is_plain
+        notes += [_ENDS[status.dagman.state]] if status.dagman.state in ("removed", "died") else []
+        notes += [counted(n, "warning")] if (n := len(list(_warnings(status)))) else []
+        lines.append(Text.assemble(*row, counts_line(status), *(text(f". {n}") for n in notes)))
+    return Text("\n").join(lines)
+
+
+def _state(status: Status) -> Text:
+    state = "halted" if status.is_halted and status.state != "held" else status.state
+    return text(state, _STYLES.get(state, ""))
+
+
 def _title(status: Status) -> Text:
     dagman = status.dagman
     about = _ENDS.get(dagman.state, f"DAGMan {dagman.cluster}")
     if dagman.state == "held":
         about += f": {dagman.note}"
     about += ", without crabwrap" * status.is_plain
-    name, state = text(short_path(status.paths.source), "bold"), status.state
-    if status.is_halted and state != "held":
-        state = "halted"
-        about += ": running jobs finish, and then it ends" * dagman.is_alive
-    return Text.assemble(name, ": ", text(state, _STYLES.get(state, "")), text(f" ({about})"))
+    if status.is_halted and dagman.state == "running":
+        about += ": running jobs finish, and then it ends"
+    name = text(short_path(status.paths.source), "bold")
+    return Text.assemble(name, ": ", _state(status), text(f" ({about})"))
 
 
 def _line(message: str, style: str = "") -> Text:

@@ -144,6 +144,8 @@ def submit(paths: Paths, flags: Sequence[str], directory: str) -> int | None:
         cluster = _hand_over(paths, flags, directory, last)
         if not paths.by_hand:
             link_ahead(folder, load_wrapping(folder), flags)
+        if cluster:
+            Experience().note_run(folder, paths.source)
         return cluster
 
 

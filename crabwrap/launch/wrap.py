@@ -24,7 +24,7 @@ from crabwrap.launch.rehearse import rehearse
 from crabwrap.launch.rewrite import Rewriter, is_throttled
 from crabwrap.launch.siblings import install_filter
 from crabwrap.launch.survey import Survey, can_take_hooks, is_wired_by_hand
-from crabwrap.loading.cache import last_choice, policy_in_force
+from crabwrap.loading.cache import policy_in_force, unnamed_choice
 from crabwrap.loading.policy_file import PolicyLike, as_origin, load_policy
 from crabwrap.store.experience import Experience
 from crabwrap.store.files import write_json, write_text
@@ -93,7 +93,7 @@ def choose_policy(
     if paths.by_hand and (given or settings):
         raise CrabwrapError(f"{paths.source} names its policy in its SCRIPT lines. Edit it there.")
     if given is None:
-        origin, kept = last_choice(paths.folder)
+        origin, kept = unnamed_choice(paths.folder)
     else:
         origin, kept = as_origin(given)
     by_key = {setting.partition("=")[0].strip().lower(): setting for setting in (*kept, *settings)}

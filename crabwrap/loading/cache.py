@@ -14,16 +14,24 @@ if TYPE_CHECKING:
 
     from crabwrap.store.folder import Folder
 
+    Choice = tuple[str | dict[str, Any], Sequence[str]]  # a policy's origin, and its settings
 
-def last_choice(folder: Folder) -> tuple[str | dict[str, Any], Sequence[str]]:
-    """The policy and settings that the DAG was wrapped with, or that its hooks last named."""
+
+def last_choice(folder: Folder) -> Choice | None:
+    """What the DAG was wrapped with, or what its hooks last named."""
     from crabwrap.store.wrapping import load_wrapping
 
     wrapping = load_wrapping(folder)
     if "origin" in wrapping.to_json():
         return wrapping.origin, wrapping.settings
     cache = folder.read(folder.policy_file, mend=False) or {}
-    return cache.get("origin", "default"), cache.get("settings", ())
+    return (cache["origin"], cache.get("settings", ())) if "origin" in cache else None
+
+
+def unnamed_choice(folder: Folder) -> Choice:
+    from crabwrap.loading.lookup import found_policy
+
+    return last_choice(folder) or (found_policy(), ())
 
 
 def policy_in_force(
@@ -34,7 +42,8 @@ def policy_in_force(
 ) -> tuple[Policy, str | None]:
     """The policy, and what is wrong with its file if the last good one stands in for it.
 
-    With no `origin`, it is the policy that the DAG last had. `keep=False` writes nothing.
+    With no `origin`, it is the one that the DAG last had, or else the one found.
+    `keep=False` writes nothing.
     """
     cache = folder.read(folder.policy_file, keep) or {}
     is_same_policy = origin is None or (origin, [*settings]) == (
@@ -43,7 +52,9 @@ def policy_in_force(
     )
     if origin is None:
         is_ours = cache.get("home") == folder.path  # a copy's would name the original's file
-        origin, settings = (cache["origin"], cache["settings"]) if is_ours else last_choice(folder)
+        origin, settings = (
+            (cache["origin"], cache["settings"]) if is_ours else unnamed_choice(folder)
+        )
     choice = {
         "origin": origin,
         "settings": [*settings],

@@ -12,6 +12,7 @@ from typing import Any, Union
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.policy import TABLES, Policy
 from crabwrap.core.text import did_you_mean, digest, nearest
+from crabwrap.loading import lookup
 from crabwrap.loading.schema import SHIPPED, KeyPath, Mistake, checked
 from crabwrap.store.files import stamp
 
@@ -150,7 +151,7 @@ def _layered(
 
     extends, base = own.pop("extends", None), {}
     if isinstance(extends, str) and extends:
-        path = locate(extends, folder, stamps, by=f"{label}: extends: ")
+        path = locate(_or_sites(extends, folder, stamps), folder, stamps, by=f"{label}: extends: ")
         base = _load(path, str(path), chain, stamps, mistakes)
     merged = {**base, **own}
     for table in TABLES:
@@ -159,6 +160,14 @@ def _layered(
     inherited = [r for r in base.get("rule", ()) if str(r.get("name")).casefold() not in names]
     merged["rule"] = rules + inherited
     return merged
+
+
+def _or_sites(name: str, folder: Path, stamps: list[Any]) -> str:
+    """`extends = "site"` works on any access point, whether or not that has a policy."""
+    if name.lower() != "site" or (folder / name).is_file():
+        return name
+    stamps.append(stamp(lookup.SITE_FILE))
+    return lookup.SITE_FILE if os.path.lexists(lookup.SITE_FILE) else "default"
 
 
 def _say(label: str, document: dict[str, Any], place: KeyPath, message: str) -> str:

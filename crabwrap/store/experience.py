@@ -15,7 +15,7 @@ from crabwrap.store.files import VERSION, Lock, remove, stamp, write_text
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Iterator, Sequence
     from typing import Any, TypeVar
 
     from crabwrap.core.learn.experience import Needs
@@ -52,17 +52,31 @@ class Experience:
 
     def enrol(self, folder: Folder, source: str) -> None:
         """Adds a DAG to those that `crabwrap hosts` speaks for."""
-        try:
-            self._write(f"{self.path}/dags/{folder.dag_id}.json", {"source": source}, prune=True)
-        except OSError:
-            pass  # `hosts` with no DAG then misses this one
+        self._list(folder, {"source": source})
+
+    def note_run(self, folder: Folder, name: str) -> None:
+        """Adds a DAG to those that `crabwrap status` lists, whether or not it shares anything."""
+        self._list(folder, {**(self._read(self._dag_file(folder)) or {}), "ran": name})
 
     def withdraw(self, folder: Folder) -> None:
-        remove(f"{self.path}/dags/{folder.dag_id}.json")
+        remove(self._dag_file(folder))
 
-    def dags(self) -> list[str]:
-        found = ((self._read(path) or {}).get("source") for path in self.files("dags"))
-        return sorted({source for source in found if isinstance(source, str)})
+    def dags(self, keys: Sequence[str] = ("source",)) -> list[str]:
+        entries = [self._read(path) or {} for path in self.files("dags")]
+        found = (entry.get(key) for entry in entries for key in keys)
+        return sorted({name for name in found if isinstance(name, str)})
+
+    def all_dags(self) -> list[str]:
+        return self.dags(("source", "ran"))
+
+    def _dag_file(self, folder: Folder) -> str:
+        return f"{self.path}/dags/{folder.dag_id}.json"
+
+    def _list(self, folder: Folder, entry: dict[str, Any]) -> None:
+        try:
+            self._write(self._dag_file(folder), entry, prune=True)
+        except OSError:
+            pass  # `hosts` and `status` with no DAG may then miss this one
 
     def needs_file(self, identity: str) -> str:
         return f"{self.path}/kinds/{identity}.json"
