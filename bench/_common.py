@@ -11,9 +11,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
-# No benchmark touches the person's own experience.
+# No benchmark touches the person's own experience, or takes their policy.
 _STATE = tempfile.TemporaryDirectory(prefix="crabwrap-state-")
-os.environ["XDG_STATE_HOME"] = _STATE.name
+os.environ["XDG_STATE_HOME"] = os.environ["XDG_CONFIG_HOME"] = _STATE.name
 
 
 def promised_s(plain_s: float) -> float:

@@ -19,8 +19,10 @@ settings.load_profile("seeded")
 os.environ["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
 HOMES, NUMBERS = TemporaryDirectory(prefix="crabwrap-homes-"), count()
 REAL_HOME = os.path.expanduser("~")
-for name in ("config", "cache"):  # pip keeps its own
-    os.environ.setdefault(f"XDG_{name.upper()}_HOME", f"{REAL_HOME}/.{name}")
+PIP_CONFIG = os.path.join(os.environ.get("XDG_CONFIG_HOME", f"{REAL_HOME}/.config"), "pip/pip.conf")
+if os.path.exists(PIP_CONFIG):  # pip keeps its own files
+    os.environ.setdefault("PIP_CONFIG_FILE", PIP_CONFIG)
+os.environ.setdefault("XDG_CACHE_HOME", f"{REAL_HOME}/.cache")
 
 
 def pytest_collection_modifyitems(items):
@@ -36,9 +38,10 @@ def pytest_runtest_setup(item):
     # Only scripts/pool sets this, so no test can reach a person's real schedd.
     if item.get_closest_marker("pool") and "CRABWRAP_POOL" not in os.environ:
         pytest.skip("needs the private pool: run scripts/test")
-    # Each test has an experience of its own. A hook that DAGMan starts may see only HOME.
+    # Each test has an experience and a policy of its own. A hook may see only HOME.
     home = f"{HOMES.name}/{next(NUMBERS)}"
     os.environ["XDG_STATE_HOME"] = f"{home}/.local/state"
+    os.environ["XDG_CONFIG_HOME"] = f"{home}/.config"
     os.environ["HOME"] = home if item.get_closest_marker("pool") else REAL_HOME
 
 

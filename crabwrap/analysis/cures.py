@@ -25,9 +25,7 @@ def next_steps(status: Status, groups: Mapping[str, list[Group]]) -> Iterator[st
     stopped = [*groups["failed"][:MOST_FAILED_GROUPS], *groups["parked"][:MOST_GROUPS]]
     explained = next((group for group in stopped if group.nodes[0].failure), None)
     if explained:
-        name = explained.nodes[0].name
-        source = as_argument(short_path(explained.status.paths.source))
-        yield command_line("crabwrap", "explain", source, *["--"] * name.startswith("-"), name)
+        yield explain_command(explained)
     if dagman.state == "held":
         yield command_line("condor_release", str(dagman.cluster))
     for group in groups["held"][:MOST_GROUPS]:
@@ -55,6 +53,11 @@ def next_steps(status: Status, groups: Mapping[str, list[Group]]) -> Iterator[st
         yield command_line("crabwrap", "status", dag, "--watch")
     elif status.state == "succeeded" and _is_worth_cleaning(status):
         yield command_line("crabwrap", "clean", dag) + "  # packs the nodes' files into one"
+
+
+def explain_command(group: Group) -> str:
+    name, source = group.nodes[0].name, as_argument(short_path(group.status.paths.source))
+    return command_line("crabwrap", "explain", source, *["--"] * name.startswith("-"), name)
 
 
 def _after_halt(status: Status, dag: str) -> Iterator[str]:

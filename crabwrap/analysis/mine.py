@@ -14,6 +14,7 @@ from crabwrap.condor.commands import query
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.store.experience import Experience
 from crabwrap.store.paths import Paths, locate
+from crabwrap.store.run import load_run
 from crabwrap.store.wrapping import load_wrapping
 
 RECENT_DAYS = 7
@@ -102,6 +103,7 @@ def _last_heard_of(paths: Paths) -> float:
 
 def _is_inner(paths: Paths) -> bool:
     try:
-        return bool(load_wrapping(paths.folder).top)
+        run = load_run(paths.folder, mend=False)  # a sub-DAG can also be submitted by itself
+        return bool(run.top if run.number else load_wrapping(paths.folder).top)
     except (CrabwrapError, OSError):
         return False  # whoever reads its state will say what is wrong

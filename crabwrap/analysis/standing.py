@@ -61,6 +61,7 @@ class NodeStatus:
     not_before: float | None = None
     reason = ""
     failure: Failure | None = None
+    failed_at: Sequence[str | None] = ()  # the hosts and sites where it has
     avoids = ""  # in words, while its idle job may be keeping off the hosts where it failed
     job: Job | None = None  # one that is held
     more_to_release: tuple[str, int] | None = None  # the attribute that it ran out of, doubled

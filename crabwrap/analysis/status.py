@@ -16,6 +16,7 @@ from crabwrap.analysis.dagman import (
 )
 from crabwrap.analysis.idle import why_idle
 from crabwrap.analysis.standing import Failure, NodeStatus, Status
+from crabwrap.analysis.unsent import unsent
 from crabwrap.analysis.usage import Usage
 from crabwrap.analysis.waits import (
     barred_in,
@@ -100,7 +101,7 @@ def status_of(paths: Paths, ask: bool = True, above: Sequence[str] = ()) -> Stat
     damaged: list[str] = []
     tokens = _read_states(status, run, damaged)
     _read_dagmans_files(status, run, tokens)
-    status.warnings += _troubles(status, damaged)
+    status.warnings += [*_troubles(status, damaged), *unsent(status)]
     if ask and dagman.is_alive:
         status.note_unmatched(why_idle(status, run, barred_in(status)))
     for name, source in graph.subdags.items():
@@ -214,6 +215,8 @@ def _note_failures(status: Status, shown: NodeStatus, node: Node) -> None:
         shown.avoids = what_it_avoids(status, node)
     for attempt in node.attempts:
         findings, site = attempt.outcome.findings, attempt.outcome.site
+        if attempt.decision.cause:
+            shown.failed_at = (*shown.failed_at, attempt.outcome.host, site)
         if isinstance(findings.get("bad_file"), str):
             facts = status.bad_files.setdefault(findings["bad_file"], {"kind": None, "sites": []})
             if facts["kind"] in (None, "suspicious"):

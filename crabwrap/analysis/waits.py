@@ -2,13 +2,24 @@
 
 from __future__ import annotations
 
+import time
+
 from crabwrap.analysis.fit import Barred
 from crabwrap.analysis.standing import Status
 from crabwrap.core.learn import door
-from crabwrap.core.learn.knowledge import Doubt, Pause
+from crabwrap.core.learn.knowledge import Bar, Doubt, Pause
 from crabwrap.core.node import Node
-from crabwrap.core.text import some
+from crabwrap.core.text import LONGEST_MESSAGE, shortened, some
 from crabwrap.core.units import show_time
+
+LONGEST_LINE = LONGEST_MESSAGE + 200  # a message, and what we say around it
+
+
+def clock(moment: float, dated: bool = False) -> str:
+    """Local time, with the date unless it is today's."""
+    then = time.localtime(moment)
+    is_today = then[:3] == time.localtime()[:3] and not dated
+    return time.strftime("%H:%M:%S" if is_today else "%Y-%m-%d %H:%M", then)
 
 
 def kind_in_words(name: str) -> str:
@@ -22,6 +33,21 @@ def pause_in_words(pause: Pause) -> str:
     if door.holds_all(pause):
         return f"{who} are paused by the breaker: {pause.why}."
     return f"{who} that have failed twice are paused by the breaker: {pause.why}."
+
+
+def pause_with_its_end(status: Status, pause: Pause) -> str:
+    trial = "" if pause.is_local else f" Next trial: {clock(pause.next_trial)}."
+    ends = clock(door.pause_ends(pause, status.policy))
+    end = f"It ends at {ends}, unless more fail" if pause.is_local else f"It ends by {ends}"
+    return f"{shortened(pause_in_words(pause), LONGEST_LINE)}{trial} {end}."
+
+
+def bar_in_words(status: Status, level: str, name: str, bar: Bar) -> str:
+    until = f"in quarantine until {clock(bar.until)}" if bar.until else "out"
+    whom = some(list(filter(None, map(status.kind_name, bar.works))))
+    until += f", for {whom}" if whom else ""
+    until += ", from your experience" * bar.is_inherited
+    return shortened(f"The {level} {name} is {until}: {bar.why}", LONGEST_LINE)
 
 
 def doubt_in_words(doubt: Doubt) -> str:

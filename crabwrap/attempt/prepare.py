@@ -71,10 +71,8 @@ def _tell_gate(context: Context, node: Node, answer: Answer, is_own: bool) -> No
     from crabwrap.store.bulletin import peek_bulletin
     from crabwrap.store.waiting import Wait, note_wait
 
-    wait, bulletin = (
-        Wait(until=until) if is_own else Wait(keys=node.wait_keys),
-        peek_bulletin(folder),
-    )
+    wait = Wait(until=until) if is_own else Wait(keys=node.wait_keys)
+    bulletin = peek_bulletin(folder)
     if awaited := node.awaited_path:
         wait.awaited = os.path.join(context.directory, awaited[0])
     held = bulletin.waits if bulletin.policy == policy.hash else {}

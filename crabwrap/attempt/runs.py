@@ -53,7 +53,7 @@ def current_run(folder: Folder, policy: Policy, caller: dagman.Caller | None) ->
             run.thresholds = thresholds
             save_run(folder, run)
     unpack(folder)
-    if caller.has_ad and not caller.is_inner:
+    if run.has_ad and not caller.is_inner:
         from crabwrap.store.experience import Experience
 
         Experience.of(folder).note_run(folder, folder.path)

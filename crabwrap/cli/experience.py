@@ -9,8 +9,9 @@ from collections.abc import Sequence
 import click
 from rich.table import Table
 
+from crabwrap.analysis.waits import clock
 from crabwrap.cli.options import json_option
-from crabwrap.cli.terminal import clock, console, say, text
+from crabwrap.cli.terminal import console, say, text
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.learn.experience import Needs
 from crabwrap.core.learn.knowledge import TERMS

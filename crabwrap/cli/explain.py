@@ -11,9 +11,10 @@ import click
 from rich.text import Text
 
 from crabwrap.analysis.dagman import dagman_of, newer_plain_dagman
+from crabwrap.analysis.waits import clock
 from crabwrap.cli import attempts
 from crabwrap.cli.options import DAG
-from crabwrap.cli.terminal import clock, console, text
+from crabwrap.cli.terminal import console, text
 from crabwrap.condor.rescue import latest_rescue, read_rescue
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.node import Attempt, Node, Renewal

@@ -11,8 +11,9 @@ from rich.table import Table
 from rich.text import Text
 
 from crabwrap.analysis.hosts import Health, enrolled, health_of, knowledge_of, remembered
+from crabwrap.analysis.waits import clock
 from crabwrap.cli.options import DAG, json_option
-from crabwrap.cli.terminal import clock, console, say, text, warn
+from crabwrap.cli.terminal import console, say, text, warn
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.learn.knowledge import LEVELS
 from crabwrap.core.text import command_line, counted

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import click
 
 from crabwrap.analysis.dagman import dagman_of
+from crabwrap.analysis.unsent import why_unwatched
 from crabwrap.cli.options import DAG, policy_option, set_option
 from crabwrap.cli.terminal import say, warn
 from crabwrap.core.errors import CrabwrapError
@@ -45,9 +46,11 @@ def wrap_command(dag: str, policy: str | None, settings: Sequence[str], usedagdi
         _tell_of_policy(paths, chosen)
     if not paths.by_hand and dagman_of(paths).is_alive:  # which gets these hooks at once
         from crabwrap.launch.resubmit import wrap_as_before
+        from crabwrap.launch.watching import start_watching
 
         check_hooks()
         wrap_as_before(paths, chosen, warn)
+        start_watching(paths)
     else:
         wrap_for_run(paths, chosen, guess_directory(paths, usedagdir), usedagdir, warn)
     click.echo(os.fsencode(short_path(paths.wrapped)))
@@ -163,6 +166,8 @@ def tell_of_start(paths: Paths, cluster: int) -> None:
     name = short_path(paths.source)
     follow = command_line("crabwrap", "status", name)
     say(f"Submitted {name} as job {cluster}. Follow it with: {follow}")
+    if said := why_unwatched(paths, cluster):
+        warn(said)
 
 
 def finish(paths: Paths) -> None:

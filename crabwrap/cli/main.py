@@ -24,6 +24,7 @@ COMMANDS = {
     "hosts": "hosts",
     "experience": "experience",
     "report": "report",
+    "notify": "notify",
     "init": "policy",
     "check": "policy",
     "history": "history",

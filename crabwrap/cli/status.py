@@ -18,9 +18,10 @@ from rich.text import Text
 from crabwrap.analysis.mine import RECENT_DAYS, dag_of_job, my_dags, worst_first
 from crabwrap.analysis.standing import Status, Unmatched
 from crabwrap.analysis.status import newest_status
+from crabwrap.analysis.waits import clock
 from crabwrap.cli.options import DAG, json_option
 from crabwrap.cli.status_view import counts_line, overview, view
-from crabwrap.cli.terminal import clock, console, say, text, warn
+from crabwrap.cli.terminal import console, say, text, warn
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.store.folder import SUFFIX
 from crabwrap.store.paths import Paths, locate

@@ -10,16 +10,21 @@ from rich.text import Text
 from crabwrap.analysis.cures import MOST_FAILED_GROUPS, MOST_GROUPS, next_steps
 from crabwrap.analysis.groups import Group, groups_of, some_nodes
 from crabwrap.analysis.standing import Status
-from crabwrap.analysis.waits import doubt_in_words, kind_in_words, pause_in_words
-from crabwrap.cli.terminal import clock, text
-from crabwrap.core.learn import door
+from crabwrap.analysis.waits import (
+    LONGEST_LINE,
+    bar_in_words,
+    clock,
+    doubt_in_words,
+    kind_in_words,
+    pause_with_its_end,
+)
+from crabwrap.cli.terminal import text
 from crabwrap.core.learn.knowledge import Size
-from crabwrap.core.text import LONGEST_MESSAGE, counted, shortened, some
+from crabwrap.core.text import counted, shortened, some
 from crabwrap.core.units import show_amount
 from crabwrap.store.paths import short_path
 
 _MOST_LINES = 6  # in a section that lists no groups
-_LONGEST = LONGEST_MESSAGE + 200  # a message, and what we say around it
 _WIDEST = 50  # a longer path pushes its own line out, and no other
 _STYLES = {
     "succeeded": "green",
@@ -129,7 +134,7 @@ def _title(status: Status) -> Text:
 
 
 def _line(message: str, style: str = "") -> Text:
-    return text(shortened(message, _LONGEST), style)
+    return text(shortened(message, LONGEST_LINE), style)
 
 
 def _section(heading: str, lines: list[Text]) -> list[Text]:
@@ -171,24 +176,16 @@ def _learned(top: Status) -> Iterator[str]:
     for status in top.with_inner():
         knowledge = status.knowledge
         for pause in knowledge.pauses.values() if status.dagman.is_alive else ():
-            trial = "" if pause.is_local else f" Next trial: {clock(pause.next_trial)}."
-            ends = clock(door.pause_ends(pause, status.policy))
-            end = f"It ends at {ends}, unless more fail" if pause.is_local else f"It ends by {ends}"
-            yield f"{shortened(pause_in_words(pause), _LONGEST)}{trial} {end}."
+            yield pause_with_its_end(status, pause)
         for doubt in knowledge.doubts.values() if status.dagman.is_alive else ():
             when = f" after {clock(doubt.until)}" if doubt.until > time.time() else ""
-            said = shortened(doubt_in_words(doubt), _LONGEST)
+            said = shortened(doubt_in_words(doubt), LONGEST_LINE)
             yield f"{said}. If those few fail{when}, they all do."
         avoiding = [node for node in status.nodes.values() if node.avoids and node.state == "idle"]
         if avoiding:
             yield f"{some_nodes([node.name for node in avoiding])}: {avoiding[0].avoids}"
         for level, bars in knowledge.barred.items():
-            for name, bar in bars.items():
-                until = f"in quarantine until {clock(bar.until)}" if bar.until else "out"
-                whom = some(list(filter(None, map(status.kind_name, bar.works))))
-                until += f", for {whom}" if whom else ""
-                until += ", from your experience" * bar.is_inherited
-                yield shortened(f"The {level} {name} is {until}: {bar.why}", _LONGEST)
+            yield from (bar_in_words(status, level, *each) for each in bars.items())
         for work, sizes in knowledge.sizes.items():
             amounts = " and ".join(_size_in_words(*each) for each in sizes.items())
             is_inherited = any(size.is_inherited for size in sizes.values())

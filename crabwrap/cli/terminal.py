@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import sys
-import time
 
 import click
 from rich.console import Console
@@ -38,9 +37,3 @@ def say(message: str) -> None:
 
 def warn(message: str) -> None:
     say(f"crabwrap: warning: {message}")
-
-
-def clock(moment: float) -> str:
-    """Local time, with the date unless it is today's."""
-    then = time.localtime(moment)
-    return time.strftime("%H:%M:%S" if then[:3] == time.localtime()[:3] else "%Y-%m-%d %H:%M", then)

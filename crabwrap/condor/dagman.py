@@ -31,11 +31,6 @@ class Caller(Record):
     is_inner: bool = False
 
     @property
-    def has_ad(self) -> bool:
-        """Whether it is a job in a queue, and no program that only sets DAGMan's variables."""
-        return self.identity != str(self.cluster)
-
-    @property
     def starts_over(self) -> bool:
         """Whether its flags make it ignore the newest rescue file."""
         pairs = set(zip(self.arguments, self.arguments[1:]))

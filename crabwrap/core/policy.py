@@ -90,6 +90,17 @@ class BreakerTable(Record):
     patience: float = 6 * 3600
 
 
+class NotifyTable(Record):
+    command: Sequence[str] = ()
+    mail: Sequence[str] | bool = ()  # true for the user's own address
+    on: Sequence[str] | None = None  # all events
+    every: float = 3600
+
+    @property
+    def channels(self) -> list[str]:
+        return [name for name in ("mail", "command") if getattr(self, name)]
+
+
 class RunnerTable(Record):
     enabled: bool = False
     grace: float = 30
@@ -192,6 +203,7 @@ class Policy(Record):
     experience: ExperienceTable = ExperienceTable()
     hopeless: HopelessTable = HopelessTable()
     breaker: BreakerTable = BreakerTable()
+    notify: NotifyTable = NotifyTable()
     runner: RunnerTable = RunnerTable()
     checkpoints: CheckpointsTable = CheckpointsTable()
     ladders: Mapping[str, Mapping[str, Any]] = {}  # over the shipped ones

@@ -22,6 +22,7 @@ from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.lines import read_line
 from crabwrap.core.outcome import Outcome
 from crabwrap.hooks import trouble
+from crabwrap.hooks.summon import summon_watcher
 from crabwrap.loading.cache import policy_in_force
 from crabwrap.loading.policy_file import PolicyLike, as_origin
 from crabwrap.store.folder import Folder
@@ -40,7 +41,9 @@ def prepare(
     `submit` names the node's submit file, for the changes that need to read it.
     """
     with _as_a_hook(state, node, policy, "prepared") as context:
-        return pre.prepare(context.replace(submit=submit and os.fspath(submit)))
+        answer = pre.prepare(context.replace(submit=submit and os.fspath(submit)))
+    summon_watcher(context, answer)
+    return answer
 
 
 def settle(
@@ -77,7 +80,9 @@ def settle(
             if not (earlier or (gather and node.attempts)):  # with `gather`, no job may have run
                 node = node.reopened(context.run.number, time.time())
                 node = conclude(context, node, line.replace(node=context.node))
-            return earlier or node.attempts[-1].decision
+            decision = earlier or node.attempts[-1].decision
+    summon_watcher(context)
+    return decision
 
 
 @contextmanager

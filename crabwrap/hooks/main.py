@@ -11,6 +11,7 @@ from crabwrap.attempt.runs import copy_that_calls, current_run
 from crabwrap.condor import dagman
 from crabwrap.core.decision import DEFER, FAIL, GO_ON
 from crabwrap.hooks import trouble
+from crabwrap.hooks.summon import summon_watcher
 from crabwrap.loading.cache import policy_in_force
 from crabwrap.store.folder import Folder
 from crabwrap.store.halt import pass_on_halt
@@ -73,12 +74,14 @@ def run_hook(hook: str, arguments: Sequence[str]) -> tuple[int, str | None]:
         if "log" in options:
             context.run.log = os.path.abspath(options["log"])
         is_halted = context.plan and pass_on_halt(folder, context.run)
+        answer = None
         if hook == "pre" and is_halted:
             code = DEFER
         elif hook == "pre":
             from crabwrap.attempt.prepare import prepare
 
-            code = prepare(context).exit_code
+            answer = prepare(context)
+            code = answer.exit_code
         else:
             from crabwrap.attempt.jobs import Told
             from crabwrap.attempt.post import post
@@ -90,6 +93,7 @@ def run_hook(hook: str, arguments: Sequence[str]) -> tuple[int, str | None]:
         except BaseException:
             return DEFER, repr(error)
     trouble.clear(folder, node)
+    summon_watcher(context, answer)
     return code, None
 
 

@@ -128,6 +128,9 @@ def _refuse_if_in_use(paths: Paths) -> Dagman:
                 f"{short_path(paths.source)} is a part of {short_path(dag)}, which is running as"
                 f" job {above.cluster}. Wait for it, or end it with: condor_rm {above.cluster}"
             )
+    if os.path.exists(folder.watcher_file) and os.access(folder.file("lock"), os.W_OK):
+        with folder.lock("watcher"):
+            pass  # it has sent its last notice
     return dagman
 
 

@@ -20,6 +20,7 @@ from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.text import digest
 from crabwrap.launch.gate import gate_text, gate_words
 from crabwrap.launch.programs import hook_words
+from crabwrap.notify.counts import ATTRIBUTES
 from crabwrap.store.folder import Folder, key_of
 from crabwrap.store.halt import SUBMITTED_AT_ONCE
 
@@ -74,6 +75,8 @@ class Rewriter:
             else:
                 continue
             replace(node.start, node.end, " ".join([head, *node.options]) if node.options else head)
+        if file is self.dag.top:
+            lines += ["", *(f"SET_JOB_ATTR {name} = 0" for name in ATTRIBUTES)]
         return self._parts([line for line in lines if line is not None], file.nodes)
 
     def _submit_word(self, node: Node) -> str:

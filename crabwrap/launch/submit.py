@@ -25,6 +25,7 @@ from crabwrap.launch.progress import (
     refuse_if_discarded,
     refuse_if_succeeded,
 )
+from crabwrap.launch.watching import start_watching
 from crabwrap.launch.wrap import wrap_for_run
 from crabwrap.store.experience import Experience
 from crabwrap.store.files import remove
@@ -146,7 +147,9 @@ def submit(paths: Paths, flags: Sequence[str], directory: str) -> int | None:
             link_ahead(folder, load_wrapping(folder), flags)
         if cluster:
             Experience().note_run(folder, paths.source)
-        return cluster
+    if cluster:
+        start_watching(paths)
+    return cluster
 
 
 def _note_submission(paths: Paths, flags: Sequence[str], directory: str) -> None:

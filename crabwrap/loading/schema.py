@@ -59,6 +59,18 @@ def _expression(value: str) -> str:
     return value
 
 
+def _addresses(value: bool | str | list[object]) -> bool | list[str]:
+    """A mail program would take some other texts for an option, a file or a command."""
+    if isinstance(value, bool):
+        return value
+    listed = [value] if isinstance(value, str) else map(str, value)
+    found = [address for text in listed for address in re.findall(r"[^\s,;]+", text)]
+    for address in found:
+        if not re.fullmatch(r"\w[\w.%+'-]*(@\w[\w.-]*)?", address, re.ASCII):
+            raise ValueError(f'has {address!r:.60}. Give bare addresses, such as "me@example.org".')
+    return found
+
+
 _CONVERT: dict[str, Callable[[Any], object]] = {
     "time": units.seconds,
     "time_or_auto": lambda v: "auto" if str(v).strip().lower() == "auto" else units.seconds(v),
@@ -66,6 +78,7 @@ _CONVERT: dict[str, Callable[[Any], object]] = {
     "memory": lambda v: units.round_up(units.megabytes(v)),
     "disk": lambda v: units.round_up(units.megabytes(v, bare=None)),
     "hold_code": lambda v: ":".join(str(int(part)) for part in str(v).split(":")),
+    "addresses": _addresses,
     "regex": _regex,
     "expression": _expression,
 }
@@ -104,7 +117,7 @@ def _tidy(value: Any, part: dict[str, Any], place: KeyPath, mistakes: dict[KeyPa
         return int(value)
     elif isinstance(value, str) and ("enum" in part or place[-1] == "handler"):
         return value.strip().lower()
-    elif isinstance(value, str) and place[-1] not in ("reason", "log"):
+    elif isinstance(value, str) and place[-1] not in ("reason", "log") and place[0] != "notify":
         return value.strip()
     return value
 
@@ -116,7 +129,7 @@ def _convert(
         return value
     if isinstance(value, dict):
         return {k: _convert(v, *part_of(part, k), (*place, k), mistakes) for k, v in value.items()}
-    if isinstance(value, list):
+    if isinstance(value, list) and kind not in _CONVERT:
         return [_convert(v, *part_of(part, 0), (*place, n), mistakes) for n, v in enumerate(value)]
     try:
         return _CONVERT[kind](value) if kind in _CONVERT else value

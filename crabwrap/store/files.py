@@ -79,7 +79,8 @@ class Lock:
         self._path, self._byte = path, byte
         self._command = fcntl.F_OFD_SETLKW if wait else fcntl.F_OFD_SETLK
 
-    def __enter__(self) -> None:
+    def __enter__(self) -> int:
+        """Returns its descriptor. A child that inherits that holds the lock too."""
         self._descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o666)
         # Locks on the open file, unlike the process's own, also keep threads apart.
         region = struct.pack("hhqqi4x", fcntl.F_WRLCK, os.SEEK_SET, self._byte, 1, 0)
@@ -88,6 +89,7 @@ class Lock:
         except BaseException:
             os.close(self._descriptor)
             raise
+        return self._descriptor
 
     def __exit__(self, *_: object) -> None:
         os.close(self._descriptor)

@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 
 SUFFIX = ".crabwrap"
 _PLAIN = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+.:@"
-_LOCKS = ("launch", "run", "left", "learned", "push", "bulletin")
+_LOCKS: tuple[str, ...] = ("launch", "run", "left", "learned", "push", "bulletin")
+_LOCKS += ("watcher's job", "watcher")  # held for long, so they come before all others
 _LONGEST_KEY = 200
 _MOST_LOG_BYTES = 1024**2
 
@@ -64,6 +65,9 @@ class Folder:
         self.undone_file = self.file("undone")  # dates the last time that a done node was undone
         self.gate_file = self.file("gate")
         self.waiting_file = self.file("waiting")
+        self.notices_file = self.file("notices.json")
+        self.watcher_file = self.file("watcher.json")
+        self.counted_file = self.file("counted")  # exists while DAGMan's ad has a count above 0
         self.rm_filter = self.file("condor_rm.sh")
         self.nodes = self.file("nodes")
         self.work = self.file("work")

@@ -44,7 +44,7 @@ OLD = r"old-\d{8}-\d{6}-\d+"  # laid out as a state folder is
 # By the folder that they are in, which is a regex too.
 SORTS: dict[str, Sequence[Sort]] = {
     "": (
-        Sort(r"(dag|graph|policy|run|learned|bans)\.json", "record", _RECORD, _JSON),
+        Sort(r"(dag|graph|policy|run|learned|bans|notices)\.json", "record", _RECORD, _JSON),
         Sort(r"learned\.(macros|inc)|hooks\.log(\.old)?|successes\.jsonl", "record", _RECORD),
         # A plain submit file's jobs keep their numbers and items from one run to the next.
         Sort(r"jobs\.json", "record", _RECORD, _JSON, is_wrapped=True),
@@ -55,7 +55,8 @@ SORTS: dict[str, Sequence[Sort]] = {
         Sort("lock", "record", _RECORD, rb"\Z"),
         Sort(rf"plan-{_ID}{{12}}\.jsonl|left-\d+\.json", "unsettled", _HELP, _JSON),
         Sort(rf"\.crabwrap-runner-{_ID}{{8}}(\.\d+)?", "unsettled", _HELP),
-        Sort(r"(pushed|pool-\w+)\.json", "nothing", _HELP, _JSON),
+        Sort(r"(pushed|watcher|pool-\w+)\.json", "nothing", _HELP, _JSON),
+        Sort("counted", "nothing", _HELP, rb"\Z"),
         Sort("gate", "nothing", _HELP, _WRITTEN, is_wrapped=True),
         Sort(r"condor_rm\.sh(\.new)?", "nothing", _HELP, b"#!", is_wrapped=True),
         Sort(r"waiting(\.asked)?", "nothing", _HELP, rb"(\d+ \d+ \w+)?\n"),

@@ -66,7 +66,7 @@ class Paths:
 
 def short_path(path: str) -> str:
     relative = os.path.relpath(path)
-    return path if relative.startswith("..") else relative
+    return path if relative.startswith("..") or f"/{relative}" == path else relative
 
 
 def source_of(wrapped: str) -> str | None:

@@ -36,6 +36,11 @@ class DagRun(Record):
     stale: str | None = None  # why no node of this run may start
     home: str | None = None  # where the state folder was when this was stored
 
+    @property
+    def has_ad(self) -> bool:
+        """Whether its DAGMan is a job in a queue, and no program that only sets its variables."""
+        return self.identity not in (None, str(self.cluster))
+
     def own_name(self, dag_node: str) -> str:
         """A node's name in its own DAG file, from DAGMan's name for it."""
         return dag_node.partition(".")[2] if self.numbered else dag_node

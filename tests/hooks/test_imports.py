@@ -14,7 +14,7 @@ LIBRARY = (
     "__future__ collections.abc contextlib fcntl functools json math os re stat struct time zlib"
 )
 ALWAYS = """
-    hooks.main hooks.trouble attempt.context attempt.runs loading.cache
+    hooks.main hooks.summon hooks.trouble attempt.context attempt.runs loading.cache
     store.files store.folder store.halt store.node store.pack store.plan store.run
     condor.classads condor.dagman condor.events condor.job condor.notes
     core.causes core.decision core.effects core.errors core.evidence core.history core.node

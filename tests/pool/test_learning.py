@@ -4,6 +4,7 @@ import json
 import time
 
 import pytest
+from told import TO_A_FILE, counts, notices
 
 from crabwrap.core.causes import SET_ASIDE
 from crabwrap.core.learn.sizing import KEPT
@@ -53,11 +54,15 @@ def test_a_black_hole_is_quarantined_and_its_failures_are_given_back(project):
         + 'JOB n30 a.sub\nVARS n30 bound="1"\nJOB other other.sub\n'
         + f"PARENT {' '.join(first)} CHILD n30 other"
     )
-    project.start("--", "-maxjobs", "14")
+    project.start(*TO_A_FILE, "--", "-maxjobs", "14")
     project.until(lambda: project.are("succeeded", "other"))  # the host is open to other kinds
     assert project.hosts()["wn-a.localhost"] == "quarantined"
     assert "wn-a.localhost is in quarantine" in project.screen()
     assert not project.runs("n30") and "in quarantine" in project.node("n30")["reason"]
+    (notice,) = project.until(lambda: notices(project, "quarantined"))
+    failed = {ran.node for ran in project.runs() if ran.site == "SiteA"}
+    assert notice["nodes"] and set(notice["nodes"]) <= failed
+    assert "wn-a.localhost is in quarantine" in notice["text"]
 
     project.write("mended", "")
     project.hosts("--clear", "wn-a.localhost")
@@ -141,7 +146,7 @@ def test_a_paused_kind_makes_room_for_another(project):
     paused = [f"n{i}" for i in range(24)]
     project.dag("".join(f"JOB {n} a.sub\n" for n in paused) + "JOB B b.sub\nPRIORITY B -1")
     quickly = ("--set", "breaker.sample=8", "--set", "breaker.trial=3s", "--set", "poll=2s")
-    project.start(*quickly, "--", "-maxjobs", "4")
+    project.start(*quickly, *TO_A_FILE, "--", "-maxjobs", "4")
     project.until(lambda: project.status()["learned"]["paused"])
     seen = time.time()
     project.until(lambda: project.are("succeeded", "B"))
@@ -151,6 +156,10 @@ def test_a_paused_kind_makes_room_for_another(project):
     entries = [entry for name in paused for entry in project.state(name).get("history", ())]
     aside = [e for e in entries if e["outcome"].get("remove_reason") == SET_ASIDE]
     assert aside and all(e["decision"]["free"] == "blameless" for e in aside)
+    (notice,) = project.until(lambda: notices(project, "paused"))
+    assert "Nodes of a.sh are paused" in notice["text"] and "B" not in notice["nodes"]
+    assert "crabwrap resubmit" in notice["text"]
+    project.until(lambda: 0 < counts(project)[2] <= 24)
 
     project.write("mended", "")
     assert project.finish() == 0

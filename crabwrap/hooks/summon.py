@@ -1,0 +1,52 @@
+"""Starts the DAG's watcher (see notify/watcher.py) if one is wanted, and does not wait for it."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+
+from crabwrap.core.decision import DEFER
+from crabwrap.store.folder import SUFFIX, Folder
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from crabwrap.attempt.context import Context
+    from crabwrap.core.node import Answer
+
+_BRIEF_S = 5  # a wait that is over before its count could be set
+# The watcher has the lock from its birth, so twenty hooks at once start only one. If it cannot
+# start, the shell keeps the lock for a minute.
+_START = 'cd /; { "$0" -m crabwrap.notify "$1" || sleep 60; } >/dev/null 2>&1 &'
+
+
+def summon_watcher(context: Context, answer: Answer | None = None) -> None:
+    """`answer` is PRE's."""
+    run = context.run
+    top = Folder(run.top + SUFFIX) if run.top else context.folder
+    try:
+        has_counts = run.has_ad and (_waits(answer) or os.path.exists(top.counted_file))
+        if has_counts or context.policy.notify.channels:
+            with top.lock("watcher", wait=False) as descriptor:
+                _start(top, descriptor)
+    except Exception:
+        pass  # It runs already, or the next hook tries again. The node's answer stands.
+
+
+def _waits(answer: Answer | None) -> bool:
+    if not answer or answer.exit_code != DEFER:
+        return False
+    return answer.not_before is None or answer.not_before > time.time() + _BRIEF_S
+
+
+def _start(folder: Folder, lock: int) -> None:
+    import subprocess
+    from urllib.parse import quote
+
+    state = quote(os.fsencode(folder.path))
+    subprocess.run(
+        ["/bin/sh", "-c", _START, sys.executable, state],
+        stdin=subprocess.DEVNULL,
+        pass_fds=[lock],
+        start_new_session=True,
+    )

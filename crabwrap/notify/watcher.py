@@ -1,0 +1,135 @@
+"""The watcher: looks at a DAG whenever that changes, sets its counts, and sends its notices.
+
+It is a process apart from the hooks, so that nothing it waits for can delay a node. A DAG has one
+at a time, which holds the lock "watcher". Nobody has to keep it alive:
+
+- Where the policy has [notify], it is a job in the queue (see job.py), and stays to the run's end.
+- Otherwise, or while that job does not run, a hook starts it (see hooks/summon.py). For the counts
+  alone, it stays only while some node waits.
+"""
+
+from __future__ import annotations
+
+import math
+import os
+import time
+from dataclasses import dataclass, field
+
+from crabwrap.analysis.status import status_of
+from crabwrap.core.errors import CrabwrapError
+from crabwrap.notify import job
+from crabwrap.notify.counts import Counts, counts_by_dagman, set_counts
+from crabwrap.notify.sending import tell
+from crabwrap.store.files import remove, stamp, write_text
+from crabwrap.store.paths import Paths
+
+_TICK_S = 1
+# On a shared access point it gets this share of a core, however large and busy the DAG. It can
+# save up a little, so that it is prompt where little happens.
+_SHARE, _MOST_SAVED_S = 0.01, 2
+_LEAST_COST_S = 0.05  # of a look, which bounds our edits of the queue as well
+_ASK_FIRST_S, _ASK_EVERY_S = 10, 180  # whether DAGMan is still there, and why jobs are idle
+
+
+@dataclass
+class Watcher:
+    paths: Paths
+    dagman: int | None = None  # whose job it is; None if a hook has started it
+    _family: list[Paths] = field(default_factory=list)
+    _seen: object = None  # how its files stood at the last look
+    _counts: dict[int, Counts] = field(default_factory=dict)  # as the schedd has them
+    _next_notice: float = math.inf
+    _next_ask: float = math.inf
+    _rested: float = 0  # when the share has paid for all looks so far
+    _is_needed: bool = True
+    _notifies: bool = False
+    _refusals: int = 0
+
+    def run(self) -> bool:
+        """Returns whether it has only made way, and is to run again."""
+        self._family, log = [self.paths, *self.paths.inner()], None
+        while os.path.isdir(self.paths.folder.nodes) and not self._is_relieved():
+            now, last_log, log = time.time(), log, stamp(f"{self.paths.wrapped}.dagman.log")
+            is_rested = now >= self._rested - _MOST_SAVED_S / _SHARE
+            has_news = self._files() != self._seen
+            if is_rested and not (self._is_needed or (has_news and self._notifies)):
+                break
+            ask = now >= self._next_ask
+            if log != last_log or (is_rested and (has_news or ask or now >= self._next_notice)):
+                if not self._look(ask):
+                    break
+                if ask and self.dagman and job.is_in_the_way():
+                    return True
+            time.sleep(_TICK_S)
+        return False
+
+    def _look(self, ask: bool) -> bool:
+        """Returns False once the run has ended."""
+        began, self._seen = _cpu_seconds(), self._files()
+        status = status_of(self.paths, ask)
+        dagman, now = status.dagman, time.time()
+        if self.dagman and dagman.cluster != self.dagman:
+            return False
+        self._notifies = bool(status.policy.notify.channels)
+        counts = counts_by_dagman(status)
+        self._set(counts, again=ask)
+        if not (self._notifies and dagman.is_alive and dagman.cluster):
+            self._next_ask = math.inf
+        elif ask or self._next_ask == math.inf:
+            # Mistakes in requirements mostly show early on.
+            age = now - dagman.submitted if ask else 0
+            self._next_ask = now + min(max(age / 4, _ASK_FIRST_S), _ASK_EVERY_S)
+            if not self.dagman:
+                job.submit_once(self.paths, dagman.cluster)
+        self._next_notice = tell(status, ask) if self._notifies else math.inf
+        self._is_needed = (
+            min(self._next_ask, self._next_notice) < math.inf
+            or any(map(any, counts.values()))
+            or counts != self._counts
+        )
+        cost = max(_cpu_seconds() - began, _LEAST_COST_S)
+        self._rested = max(self._rested, now) + cost / _SHARE
+        return dagman.is_alive or dagman.state == "none"
+
+    def _set(self, counts: dict[int, Counts], again: bool) -> None:
+        """`again` mends the zeros that a DAGMan sets when it restarts."""
+        folder = self.paths.folder
+        if any(map(any, counts.values())) and not os.path.exists(folder.counted_file):
+            write_text(folder.counted_file, "", sync=False)
+        known, self._counts = self._counts, {}
+        for dagman, its in counts.items():
+            try:
+                if its != known.get(dagman) or (again and any(its)):
+                    set_counts(dagman, its)
+                self._counts[dagman] = its
+            except CrabwrapError as error:
+                self._refusals += 1
+                if self._refusals == 2:  # one alone may mean that DAGMan has just ended
+                    folder.log(f"The counts in the ad of job {dagman} may be out of date: {error}")
+        if counts == self._counts and not any(map(any, counts.values())):
+            remove(folder.counted_file)
+
+    def _files(self) -> list[object]:
+        return [
+            stamp(path)
+            for each in self._family
+            for path in (
+                each.folder.nodes,
+                each.folder.learned_include,
+                each.folder.policy_file,
+                f"{each.wrapped}.nodes.log",
+            )
+        ]
+
+    def _is_relieved(self) -> bool:
+        """By the watcher's job, which takes this lock and then waits for ours."""
+        try:
+            with self.paths.folder.lock("watcher's job", wait=False):
+                return False
+        except BlockingIOError:
+            return not self.dagman
+
+
+def _cpu_seconds() -> float:
+    """With those of the programs that it has run."""
+    return sum(os.times()[:4])
