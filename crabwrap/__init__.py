@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from crabwrap.launch.wrap import wrap
     from crabwrap.loading.policy_file import load_policy
 
-__version__ = "1.0.0"
+__version__ = "1.1.0"
 __all__ = [
     "CrabwrapError",
     "Decision",
