@@ -25,7 +25,7 @@ def next_steps(status: Status, groups: Mapping[str, list[Group]]) -> Iterator[st
     stopped = [*groups["failed"][:MOST_FAILED_GROUPS], *groups["parked"][:MOST_GROUPS]]
     explained = next((group for group in stopped if group.nodes[0].failure), None)
     if explained:
-        yield explain_command(explained)
+        yield explain_command(explained.status.paths.source, explained.nodes[0].name)
     if dagman.state == "held":
         yield command_line("condor_release", str(dagman.cluster))
     for group in groups["held"][:MOST_GROUPS]:
@@ -55,9 +55,9 @@ def next_steps(status: Status, groups: Mapping[str, list[Group]]) -> Iterator[st
         yield command_line("crabwrap", "clean", dag) + "  # packs the nodes' files into one"
 
 
-def explain_command(group: Group) -> str:
-    name, source = group.nodes[0].name, as_argument(short_path(group.status.paths.source))
-    return command_line("crabwrap", "explain", source, *["--"] * name.startswith("-"), name)
+def explain_command(source: str, name: str) -> str:
+    dag = as_argument(short_path(source))
+    return command_line("crabwrap", "explain", dag, *["--"] * name.startswith("-"), name)
 
 
 def _after_halt(status: Status, dag: str) -> Iterator[str]:

@@ -30,6 +30,10 @@ class Dagman:
     def is_alive(self) -> bool:
         return self.state in ("running", "held")
 
+    @property
+    def has_ended(self) -> bool:
+        return self.state != "none" and not self.is_alive
+
     def has_written(self, rescue: str | None) -> bool:
         if not rescue:
             return False

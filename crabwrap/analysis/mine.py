@@ -13,6 +13,7 @@ from crabwrap.condor.classads import quoted
 from crabwrap.condor.commands import query
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.store.experience import Experience
+from crabwrap.store.folder import source_name
 from crabwrap.store.paths import Paths, locate
 from crabwrap.store.run import load_run
 from crabwrap.store.wrapping import load_wrapping
@@ -38,7 +39,7 @@ def dag_of_job(cluster: int) -> Paths:
     if not _dag_in(ad) and (above := ad.get("DAGManJobId", ad.get("CrabwrapWatches"))):
         ad = _ad_of(above) if isinstance(above, int) else {}
     if dag := _dag_in(ad):
-        return locate(dag)
+        return locate(dag if os.path.exists(dag) else source_name(dag))  # as after `clean`
     raise CrabwrapError(f"Job {cluster} belongs to no DAG. To list your DAGs: crabwrap status")
 
 

@@ -101,7 +101,7 @@ def status_of(paths: Paths, ask: bool = True, above: Sequence[str] = ()) -> Stat
     damaged: list[str] = []
     tokens = _read_states(status, run, damaged)
     _read_dagmans_files(status, run, tokens)
-    status.warnings += [*_troubles(status, damaged), *unsent(status)]
+    status.warnings += [*_troubles(status, damaged), *unsent(status, ask)]
     if ask and dagman.is_alive:
         status.note_unmatched(why_idle(status, run, barred_in(status)))
     for name, source in graph.subdags.items():

@@ -26,7 +26,8 @@ _IN_BURSTS = ("parked", "failed")
 _LEAST_QUIET_S = 3
 _MOST_QUIET_S = 75  # a schedd takes held jobs out once a minute, so a burst has gaps that long
 _LONGEST_BURST_S = 600
-_FIRST_RETRY_S, _LONGEST_RETRY_S = 300, 3600
+_RETRIES_S = (60, 300, 900, 3600)  # after each failure in a row; the last is repeated
+TRIES_AFTER_END = 3
 
 
 class Concern(Record):
@@ -54,6 +55,7 @@ class Ledger(Record):
     sent: dict[str, float] = {}  # when each event last was
     failures: int = 0  # in a row
     failed: float = 0  # when the last was
+    failing: list[str] = []  # the events that could not be sent
     error: str = ""
     setting: str = ""  # a digest of the command or the addresses
 
@@ -86,6 +88,7 @@ class Ledger(Record):
         """For when a person has turned the others off."""
         self.held = [each for each in self.held if each.event in events]
         self.seen = {event: marks for event, marks in self.seen.items() if event in events}
+        self._forget_failures()
 
     def held_for(self, event: str) -> list[Concern]:
         return [each for each in self.held if each.event == event]
@@ -104,29 +107,36 @@ class Ledger(Record):
                     min(each.since for each in held) + _LONGEST_BURST_S,
                 )
                 repeat = self.sent[event] + every if event in self.sent else 0
-                times[event] = max(gathered, repeat, self.retry_time)
+                # One notice that always fails must not hold the others back.
+                is_retry = self.failures and event in self.failing
+                times[event] = self.retry_time if is_retry else max(gathered, repeat)
         return times
 
     @property
     def retry_time(self) -> float:
-        wait = min(_FIRST_RETRY_S << min(self.failures, 10) >> 1, _LONGEST_RETRY_S)
-        return self.failed + wait if self.failures else 0
+        return self.failed + _RETRIES_S[min(self.failures, len(_RETRIES_S)) - 1]
 
     def delivered(self, concerns: Sequence[Concern], now: float) -> None:
         told = set(map(id, concerns))
-        self.held, self.failures = [each for each in self.held if id(each) not in told], 0
+        self.held = [each for each in self.held if id(each) not in told]
         self.sent.update({each.event: now for each in concerns if each.event != "ended"})
-        if not any(each.since <= self.failed for each in self.held):
-            self.error = ""
+        self._forget_failures()
 
-    def undelivered(self, error: str, now: float) -> None:
+    def undelivered(self, events: Sequence[str], error: str, now: float) -> None:
+        """Those that were tried together count as one failure."""
+        self.failing = list(dict.fromkeys([*self.failing, *events]))
         self.failures, self.failed, self.error = self.failures + 1, now, error
+
+    def _forget_failures(self) -> None:
+        self.failing = [event for event in self.failing if self.held_for(event)]
+        if not self.failing:
+            self.failures, self.error = 0, ""
 
     def use(self, setting: str) -> None:
         """A channel that a person has just mended is tried at once."""
         if setting != self.setting:
             self.setting, self.failures = setting, 0
 
-    def begin_run(self) -> None:
-        """A new run's first notices are no repeats."""
+    def start_over(self) -> None:
+        """A new run's first notices are no repeats, and at a run's end nothing waits any longer."""
         self.sent, self.failures = {}, 0

@@ -20,6 +20,7 @@ from crabwrap.core.errors import CrabwrapError
 from crabwrap.launch.beside import left_beside
 from crabwrap.launch.progress import refuse_anothers_state
 from crabwrap.launch.submit import refuse_if_running
+from crabwrap.launch.watching import let_watcher_finish
 from crabwrap.store.experience import Experience
 from crabwrap.store.files import stamp, write_text
 from crabwrap.store.folder import Folder, key_of, source_name
@@ -128,9 +129,7 @@ def _refuse_if_in_use(paths: Paths) -> Dagman:
                 f"{short_path(paths.source)} is a part of {short_path(dag)}, which is running as"
                 f" job {above.cluster}. Wait for it, or end it with: condor_rm {above.cluster}"
             )
-    if os.path.exists(folder.watcher_file) and os.access(folder.file("lock"), os.W_OK):
-        with folder.lock("watcher"):
-            pass  # it has sent its last notice
+    let_watcher_finish(folder)
     return dagman
 
 

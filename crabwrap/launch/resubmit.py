@@ -30,6 +30,7 @@ from crabwrap.launch.progress import (
     refuse_if_succeeded,
 )
 from crabwrap.launch.submit import check_setup, has_flag, refuse_if_running_plain, submit
+from crabwrap.launch.watching import note_end
 from crabwrap.launch.wrap import choose_policy, guess_directory, wrap_for_run
 from crabwrap.loading.cache import policy_in_force
 from crabwrap.store.folder import Folder
@@ -84,6 +85,7 @@ def refresh(
 ) -> Status:
     """Wrap again, and settle what the last run left."""
     before = status_of(paths)
+    note_end(paths)
     if before.state == "pending" and not any(
         node.state != "pending" or node.resubmitted for node in before.nodes.values()
     ):

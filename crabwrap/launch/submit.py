@@ -25,7 +25,7 @@ from crabwrap.launch.progress import (
     refuse_if_discarded,
     refuse_if_succeeded,
 )
-from crabwrap.launch.watching import start_watching
+from crabwrap.launch.watching import note_end, start_watching
 from crabwrap.launch.wrap import wrap_for_run
 from crabwrap.store.experience import Experience
 from crabwrap.store.files import remove
@@ -95,6 +95,7 @@ def wrap_and_submit(
     """From the current directory. Returns DAGMan's cluster, or None with -no_submit."""
     check_setup(flags)
     refuse_if_running(paths)
+    note_end(paths)
     name, is_forced = short_path(paths.source), has_flag(flags, "force", 1)
     if not is_forced and newer_plain_dagman(paths, ask=False):
         refuse_if_succeeded(paths)

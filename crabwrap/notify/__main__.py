@@ -10,7 +10,7 @@ import os
 import sys
 import time
 import traceback
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from urllib.parse import unquote_to_bytes
 
 from crabwrap.analysis.dagman import dagman_of
@@ -31,7 +31,8 @@ def main(state: str, dagman: str = "", *dags: str) -> int:
     with ExitStack() as held:
         try:
             for lock in ("watcher's job", "watcher") if cluster else ():
-                held.enter_context(paths.folder.lock(lock))
+                if not _has_taken(held, paths, lock, cluster):
+                    return 0
             if Watcher(paths, cluster).run():
                 return AGAIN
         except Exception as error:
@@ -43,6 +44,16 @@ def main(state: str, dagman: str = "", *dags: str) -> int:
         if cluster and _runs(paths, cluster):
             remove(paths.folder.watcher_file)  # [notify] is off, and may be turned on again
     return 0
+
+
+def _has_taken(held: ExitStack, paths: Paths, lock: str, cluster: int | None) -> bool:
+    """It waits its turn, unless a later run has begun, which has a watcher of its own."""
+    while dagman_of(paths, ask=False).cluster == cluster:
+        with suppress(BlockingIOError):
+            held.enter_context(paths.folder.lock(lock, wait=False))
+            return True
+        time.sleep(0.5)
+    return False
 
 
 def _runs(paths: Paths, cluster: int | None) -> bool:

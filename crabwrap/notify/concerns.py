@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Iterator
 
-from crabwrap.analysis.cures import explain_command, next_steps, with_more
+from crabwrap.analysis.cures import next_steps, with_more
 from crabwrap.analysis.groups import Group, groups_of
 from crabwrap.analysis.standing import NodeStatus, Status
 from crabwrap.analysis.waits import bar_in_words, clock, pause_with_its_end
@@ -22,16 +22,7 @@ def concerns_of(top: Status) -> list[Concern]:
     for status in top.with_inner():
         if status.dagman.is_alive:
             found += [*_pauses(top, status), *_quarantines(top, status), *_stuck(status)]
-    if top.dagman.state != "none" and not top.dagman.is_alive:
-        found.append(_end(top))
-    return found
-
-
-def end_before(top: Status, dagman: int) -> Concern:
-    """For a run that was followed by the next before the watcher saw it end."""
-    text = f"The run as job {dagman} has ended, and job {top.dagman.cluster} has followed it."
-    cure = command_line("crabwrap", "status", top.paths.source)
-    return _end(top).replace(key=str(dagman), text=text, cures=[cure])
+    return [*found, end_of(top)] if top.dagman.has_ended else found
 
 
 def _nodes(nodes: Iterable[NodeStatus]) -> dict[str, int]:
@@ -44,8 +35,7 @@ def _resubmit(top: Status, why: str) -> str:
 
 def _of_group(top: Status, event: str, group: Group) -> Concern:
     nodes, first = _nodes(group.nodes), group.nodes[0]
-    cures = [explain_command(group)] if first.failure else []
-    cures += [*with_more(top.paths.source, group), _resubmit(top, "once the causes are mended")]
+    cures = [*with_more(top.paths.source, group), _resubmit(top, "once the causes are mended")]
     # A failure that outlives a resubmit is news.
     key = f"{group.sort} {max(nodes.values())}" if event == "failed" else group.sort
     text = shortened(group.title)
@@ -105,7 +95,7 @@ def _stuck(status: Status) -> Iterator[Concern]:
         )
 
 
-def _end(top: Status) -> Concern:
+def end_of(top: Status) -> Concern:
     """Its nodes are those that did not succeed, with the guilty ones first."""
     dag, dagman = top.paths.source, top.dagman
     groups = {state: groups_of(top, state) for state in ("failed", "parked", "held")}

@@ -11,11 +11,12 @@ import os
 import sys
 from urllib.parse import quote
 
+from crabwrap.analysis.unsent import watchers_of
 from crabwrap.condor.commands import run_once, some_jobs
 from crabwrap.condor.submit import literal
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.notify.channels import PASSED_ON
-from crabwrap.store.notices import WatcherJob, load_watcher_job, save_watcher_job
+from crabwrap.store.notices import load_watcher_job, save_watcher_job
 from crabwrap.store.paths import Paths
 
 AGAIN = 75  # the exit code by which it goes back to the queue
@@ -25,33 +26,21 @@ _THROUGH_SHELL = ("-c", 'exec "$0" "$@"')
 _DAGMANS_OWN = ("ANCESTOR_*", "*DAGMAN_LOG", "JOB_AD", "SCRATCH_DIR")
 
 
-def submit_once(paths: Paths, dagman: int, insist: bool = False) -> None:
-    """What goes wrong is stored, for `status` to show.
+def submit_once(paths: Paths, dagman: int, again: bool = False) -> None:
+    """A refusal is stored, for `status` to show.
 
-    A job that has left the queue may have been removed on purpose, so only a command can `insist`.
+    A job that has left the queue may have been removed on purpose: only a command says `again`.
     """
-    folder = paths.folder
-    with folder.lock("launch"):
-        last, job = load_watcher_job(folder), WatcherJob(dagman=dagman)
-        was_submitted = last.dagman == dagman and not last.refusal
-        if was_submitted and not (last.has_left or _has_left(dagman)):
+    with paths.folder.lock("launch"):
+        job = load_watcher_job(paths.folder)
+        if job.dagman == dagman and not job.refusal and not (again and watchers_of(dagman) == {}):
             return
-        if was_submitted and not insist:
-            job.has_left = True
-        else:
-            try:
-                _submit(paths, dagman)
-            except CrabwrapError as error:
-                job.refusal = str(error)
-        if job != last:
-            save_watcher_job(folder, job)
-
-
-def _has_left(dagman: int) -> bool:
-    try:
-        return not some_jobs(f"CrabwrapWatches =?= {dagman} && JobStatus != 3", 1)
-    except CrabwrapError:
-        return False
+        job.dagman, job.refusal = dagman, None
+        try:
+            _submit(paths, dagman)
+        except CrabwrapError as error:
+            job.refusal = str(error)
+        save_watcher_job(paths.folder, job)
 
 
 def _submit(paths: Paths, dagman: int) -> None:
@@ -80,10 +69,14 @@ def _arguments(*words: str) -> str:
     return '"' + " ".join(f"'{word}'" for word in quoted) + '"'
 
 
-def is_in_the_way() -> bool:
-    """Whether anyone's DAGMan has waited a while for a place."""
-    waits = "JobUniverse == 7 && JobStatus == 1 && time() - EnteredCurrentStatus > 30"
+def is_in_the_way(started: float) -> bool:
+    """Whether anyone's DAGMan has waited a while for a place.
+
+    One that was idle when this job `started` would have gone first, so it waits for something else.
+    """
+    since = f"EnteredCurrentStatus >= {int(started) - 2} && EnteredCurrentStatus < time() - 30"
+    waits = f'JobUniverse == 7 && JobStatus == 1 && {since} && regexp("condor_dagman$", Cmd)'
     try:
-        return bool(some_jobs(f'{waits} && regexp("condor_dagman$", Cmd)', 1))
+        return bool(some_jobs(waits, 1))
     except CrabwrapError:
         return False

@@ -6,18 +6,19 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from crabwrap.analysis.cures import explain_command
 from crabwrap.analysis.groups import some_nodes
 from crabwrap.core.notices import Concern
 from crabwrap.core.text import command_line, counted, printable
 
 MOST_NAMES = 20
 _MOST_CONCERNS = 6
-_HEADLINES = {
-    "parked": "{nodes} parked, waiting for you",
-    "paused": "paused, with {nodes} waiting",
-    "quarantined": "jobs are kept off a place where {nodes} failed",
-    "stuck": "{nodes} idle, with no known machine to match",
-    "failed": "{nodes} failed for good",
+_HEADLINES = {  # while it lasts, and once it has passed
+    "parked": ("{} parked, waiting for you", "{} had parked"),
+    "paused": ("paused, with {} waiting", "it had paused, with {} waiting"),
+    "quarantined": ("jobs are kept off a place where {} failed", "a place had failed {}"),
+    "stuck": ("{} idle, with no known machine to match", "{} had no known machine to match"),
+    "failed": ("{} failed for good", "{} had failed"),
 }
 
 
@@ -41,12 +42,13 @@ def notice_of(event: str, dag: str, concerns: Sequence[Concern]) -> Notice:
         headline, *lines = concerns[0].text.split("\n")
         lines = [f"  {line}" for line in lines]
     else:
-        said = _HEADLINES[event].format(nodes=counted(len(nodes), "node"))
-        headline = f"{os.path.basename(dag)}: {said}."
+        has_passed = concerns[0].has_passed  # and so have all the others
+        said = _HEADLINES[event][has_passed].format(counted(len(nodes), "node"))
+        headline = f"{os.path.basename(dag)}: {said}{', but that has passed' * has_passed}."
         lines = [line for each in shown for line in _lines(each, dag)]
     if rest := len(concerns) - len(shown):
         lines.append(f"  and {rest:,} more of other sorts")
-    cures = [cure for each in shown if not each.has_passed for cure in each.cures]
+    cures = [cure for each in shown if not each.has_passed for cure in _cures(each)]
     # What holds for all of them comes last.
     cures = list(dict.fromkeys(reversed(cures)))[::-1]
     cures += [command_line("crabwrap", "status", dag)] * bool(rest or not cures)
@@ -58,6 +60,12 @@ def notice_of(event: str, dag: str, concerns: Sequence[Concern]) -> Notice:
 def trial_notice(dag: str) -> Notice:
     text = f"This is a trial notice from crabwrap on {os.uname().nodename}. Nothing needs you."
     return Notice("trial", dag, [], 0, printable(text))
+
+
+def _cures(concern: Concern) -> Sequence[str]:
+    if concern.event not in ("parked", "failed"):
+        return concern.cures
+    return [explain_command(concern.dag, next(iter(concern.nodes))), *concern.cures]
 
 
 def _lines(concern: Concern, top: str) -> list[str]:

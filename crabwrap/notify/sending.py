@@ -5,15 +5,16 @@ from __future__ import annotations
 import math
 import os
 import time
+from collections.abc import Sequence
 
 from crabwrap.analysis.standing import Status
 from crabwrap.core.errors import CrabwrapError
-from crabwrap.core.notices import EVENTS, Concern, Ledger
+from crabwrap.core.notices import EVENTS, TRIES_AFTER_END, Ledger
 from crabwrap.core.text import digest
 from crabwrap.notify.channels import send
-from crabwrap.notify.concerns import concerns_of, end_before
+from crabwrap.notify.concerns import concerns_of
 from crabwrap.notify.notice import notice_of
-from crabwrap.store.notices import Ledgers, load_ledgers, save_ledgers
+from crabwrap.store.notices import Ledgers, load_ledgers, load_watcher_job, save_ledgers
 
 
 def tell(status: Status, has_asked: bool) -> float:
@@ -30,43 +31,46 @@ def tell(status: Status, has_asked: bool) -> float:
     is_at_rest = not status.dagman.is_alive or status.waits_for_a_person
     soonest = math.inf
     for channel, ledger in ledgers.channels.items():
-        for event, due in ledger.due_times(notify.every, is_at_rest).items():
-            # At a run's end all is due, since nobody will look again.
-            if ledgers.has_ended or max(due, ledger.retry_time) <= time.time():
-                _send(status, channel, ledger, event)
-                save_ledgers(folder, ledgers)
-        if status.dagman.is_alive or not ledger.failures:
+        times = ledger.due_times(notify.every, is_at_rest)
+        is_last = ledgers.has_ended and not ledger.failures
+        due = [event for event, when in times.items() if is_last or when <= time.time()]
+        _send(status, ledgers, channel, due)
+        # With no DAGMan there is nothing else to stay for, so a channel that fails is given up.
+        if status.dagman.is_alive or ledger.failures < TRIES_AFTER_END:
             soonest = min([soonest, *ledger.due_times(notify.every, is_at_rest).values()])
     return soonest
 
 
 def _note(ledgers: Ledgers, status: Status, has_asked: bool) -> None:
     notify, dagman = status.policy.notify, status.dagman
-    concerns: list[Concern] = concerns_of(status) if notify.channels else []
+    concerns = [*load_watcher_job(status.paths.folder).ends, *concerns_of(status)]
     ledgers.channels = {name: ledgers.channels.get(name) or Ledger() for name in notify.channels}
-    is_new_run = dagman.cluster != ledgers.dagman
-    if is_new_run and ledgers.dagman and not ledgers.has_ended:
-        concerns.append(end_before(status, ledgers.dagman))
-    ledgers.dagman = dagman.cluster
-    ledgers.has_ended = dagman.state != "none" and not dagman.is_alive
+    before = ledgers.dagman, ledgers.has_ended
+    ledgers.dagman, ledgers.has_ended = dagman.cluster, dagman.has_ended
     on = EVENTS if notify.on is None else notify.on
     known = [event for event in on if event != "stuck" or has_asked or not dagman.is_alive]
     for name, ledger in ledgers.channels.items():
         ledger.use(digest(repr(getattr(notify, name))))
-        if is_new_run:
-            ledger.begin_run()
+        if before != (ledgers.dagman, ledgers.has_ended):
+            ledger.start_over()
         ledger.keep_only(on)
         ledger.note(concerns, known, time.time())
 
 
-def _send(status: Status, channel: str, ledger: Ledger, event: str) -> None:
-    dag, held = status.paths.source, ledger.held_for(event)
-    try:
-        for concerns in [[each] for each in held] if event == "ended" else [held]:
-            send(
-                channel, status.policy.notify, notice_of(event, dag, concerns), os.path.dirname(dag)
-            )
-            ledger.delivered(concerns, time.time())
-    except CrabwrapError as error:
-        ledger.undelivered(str(error), time.time())
-        status.paths.folder.log(f"The notice `{event}` could not be sent by {channel}: {error}")
+def _send(status: Status, ledgers: Ledgers, channel: str, events: Sequence[str]) -> None:
+    dag, folder, ledger = status.paths.source, status.paths.folder, ledgers.channels[channel]
+    errors: dict[str, str] = {}
+    for event in events:
+        held = ledger.held_for(event)
+        try:
+            for concerns in [[each] for each in held] if event == "ended" else [held]:
+                notice = notice_of(event, dag, concerns)
+                send(channel, status.policy.notify, notice, os.path.dirname(dag))
+                ledger.delivered(concerns, time.time())
+                save_ledgers(folder, ledgers)
+        except CrabwrapError as error:
+            errors[event] = str(error)
+            folder.log(f"The notice `{event}` could not be sent by {channel}: {error}")
+    if errors:
+        ledger.undelivered(list(errors), errors.popitem()[1], time.time())
+        save_ledgers(folder, ledgers)

@@ -44,10 +44,12 @@ class Watcher:
     _is_needed: bool = True
     _notifies: bool = False
     _refusals: int = 0
+    _has_died: bool = False
 
     def run(self) -> bool:
         """Returns whether it has only made way, and is to run again."""
         self._family, log = [self.paths, *self.paths.inner()], None
+        started = time.time()
         while os.path.isdir(self.paths.folder.nodes) and not self._is_relieved():
             now, last_log, log = time.time(), log, stamp(f"{self.paths.wrapped}.dagman.log")
             is_rested = now >= self._rested - _MOST_SAVED_S / _SHARE
@@ -58,16 +60,17 @@ class Watcher:
             if log != last_log or (is_rested and (has_news or ask or now >= self._next_notice)):
                 if not self._look(ask):
                     break
-                if ask and self.dagman and job.is_in_the_way():
+                if ask and self.dagman and job.is_in_the_way(started):
                     return True
             time.sleep(_TICK_S)
         return False
 
     def _look(self, ask: bool) -> bool:
-        """Returns False once the run has ended."""
+        """Returns False once the run has ended, and its notices are sent or given up."""
         began, self._seen = _cpu_seconds(), self._files()
-        status = status_of(self.paths, ask)
+        status = status_of(self.paths, ask or self._has_died)
         dagman, now = status.dagman, time.time()
+        self._has_died = dagman.state == "died"  # which only the schedd can tell
         if self.dagman and dagman.cluster != self.dagman:
             return False
         self._notifies = bool(status.policy.notify.channels)
@@ -89,7 +92,7 @@ class Watcher:
         )
         cost = max(_cpu_seconds() - began, _LEAST_COST_S)
         self._rested = max(self._rested, now) + cost / _SHARE
-        return dagman.is_alive or dagman.state == "none"
+        return not dagman.has_ended or self._next_notice < math.inf
 
     def _set(self, counts: dict[int, Counts], again: bool) -> None:
         """`again` mends the zeros that a DAGMan sets when it restarts."""

@@ -23,9 +23,11 @@ class Ledgers(Record):
 
 
 class WatcherJob(Record):
+    """Written under the lock "launch"."""
+
     dagman: int | None = None  # for whose run it was submitted
     refusal: str | None = None  # by the schedd
-    has_left: bool = False  # the queue, before that run's end
+    ends: list[Concern] = []  # of runs that the next one followed before a watcher saw them end
 
 
 def load_ledgers(folder: Folder) -> Ledgers:

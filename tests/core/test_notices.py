@@ -100,24 +100,25 @@ def test_a_channel_that_fails_is_tried_ever_less_often_and_at_once_when_it_is_me
     ledger.note([concern("parked", "A")], EVENTS, 0)
     for _ in range(6):
         ledger.use("old")
-        ledger.undelivered("no route", 100)
+        ledger.undelivered(["parked"], "no route", 100)
         waits.append(ledger.due_times(HOUR, False)["parked"] - 100)
-    assert waits == [300, 600, 1200, 2400, 3600, 3600]
+    assert waits == [60, 300, 900, 3600, 3600, 3600]
     ledger.use("new")
     assert told({200: [concern("parked", "A")]}, ledger=ledger) == [(200, "parked", ["A"])]
     assert not ledger.error
 
 
-def test_an_error_stands_while_its_notice_is_unsent():
+def test_a_notice_that_always_fails_holds_no_other_back():
     ledger = Ledger()
-    ledger.note([concern("parked", "A"), concern("ended")], EVENTS, 0)
-    ledger.undelivered("no route", 1)
-    ledger.delivered(ledger.held_for("ended"), 2)
-    assert ledger.error == "no route"
+    ledger.note([concern("parked", "A")], EVENTS, 0)
+    ledger.undelivered(["parked"], "too long", 5)
+    both = {10: [concern("parked", "A"), concern("stuck", "B")]}
+    assert told(both, until=60, ledger=ledger) == [(13, "stuck", ["B"])]
+    assert ledger.error == "too long"
 
 
 def test_a_new_run_does_not_wait_for_every():
     ledger = Ledger()
     told({0: [concern("failed", "A")]}, ledger=ledger)
-    ledger.begin_run()
+    ledger.start_over()
     assert told({50: [concern("failed", "A", key="again")]}, ledger=ledger)[0][0] == 54

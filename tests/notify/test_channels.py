@@ -30,7 +30,7 @@ def notify(**table):
 
 
 def odd_notice():
-    concern = Concern(event="failed", key="", dag="", text=ODD, nodes={ODD: 0}, cures=[ODD])
+    concern = Concern(event="failed", key="", dag=ODD, text=ODD, nodes={ODD: 0}, cures=[ODD])
     return notice_of("failed", f"/work/{ODD}", [concern])
 
 
@@ -116,3 +116,11 @@ def test_a_mistake_in_the_table_names_its_cure(table, said):
 
 def test_a_user_can_turn_the_sites_channels_off():
     assert not notify(command=[], mail=False).channels and not notify(mail=" ").channels
+
+
+def test_a_trial_does_not_pass_for_a_change_of_the_dags_policy(project):
+    project.write("a.sub", "executable = /bin/true\nqueue")
+    project.dag("JOB A a.sub")
+    assert invoke(["wrap", "my.dag"]).exit_code == 0
+    assert "that policy: crabwrap wrap my.dag --policy" in invoke(["notify", "my.dag"]).stderr
+    assert "keeps its own policy" in invoke(["notify", "my.dag", *TO_A_FILE]).stderr

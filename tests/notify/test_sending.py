@@ -1,5 +1,6 @@
 """What the watcher sends at a look. tests/pool/test_notices.py shows when it looks."""
 
+import math
 import time
 
 import pytest
@@ -8,8 +9,13 @@ from told import COMMAND, notices
 
 from crabwrap import settle
 from crabwrap.analysis.status import status_of
+from crabwrap.core.outcome import Resubmit
 from crabwrap.hooks import summon
+from crabwrap.launch.resubmit import record_resubmit
+from crabwrap.launch.watching import note_end
 from crabwrap.notify.sending import tell
+from crabwrap.store.folder import Folder
+from crabwrap.store.notices import load_watcher_job, save_watcher_job
 from crabwrap.store.paths import locate
 
 PARK = {"name": "park", "exit_codes": [9], "action": "park"}
@@ -37,7 +43,8 @@ class Watched(Offline):
             self.ahead_s += step
             with self.monkeypatch.context() as patched:
                 patched.setattr(time, "time", lambda: real() + self.ahead_s)
-                tell(status_of(locate(self.path / "my.dag"), ask=False), has_asked=False)
+                status = status_of(locate(self.path / "my.dag"), ask=False)
+                self.next_notice = tell(status, has_asked=False)
         return [(n["event"], n["count"]) for n in notices(self.project)[before:]]
 
     def warnings(self):
@@ -46,6 +53,7 @@ class Watched(Offline):
 
 @pytest.fixture
 def watched(project, monkeypatch):
+    monkeypatch.chdir("/")  # as a watcher does, so that its commands work from anywhere
     return lambda **options: Watched(project, monkeypatch, **options)
 
 
@@ -78,12 +86,41 @@ def test_what_every_held_back_comes_before_the_end(watched):
     assert dag.look(0) == [("parked", 1), ("ended", 3)] and dag.look() == []
 
 
-def test_an_end_is_told_though_the_next_run_has_begun(watched, project):
-    dag = watched()
+def test_each_end_is_told_as_it_was_though_the_next_run_has_begun(watched, project):
+    dag = watched(nodes=1, on=["ended"])
+    paths = locate(dag.path / "my.dag")
     assert dag.look() == []
-    dag.log_dagman(exited(dag.dagman, 1) + event(0, 77, "Job submitted from host: <127.0.0.1:1>"))
-    assert [name for name, _ in dag.look()] == ["ended"]
-    assert "job 1 has ended, and job 77 has followed it" in notices(project)[0]["text"]
+    for cluster, code in ((dag.dagman, 1), (77, 0)):
+        save_watcher_job(paths.folder, load_watcher_job(paths.folder).replace(dagman=cluster))
+        if not code:
+            dag.attempt(0, "n0")
+        dag.log_dagman(exited(cluster, code))
+        note_end(paths)
+        dag.log_dagman(event(0, 77 + (not code), "Job submitted from host: <127.0.0.1:1>"))
+    assert dag.look() == [("ended", 1), ("ended", 0)] and dag.look() == []
+    assert notices(project)[1]["text"].startswith("my.dag has succeeded, with 1 of 1 node done.")
+
+
+def test_an_end_is_tried_again_a_few_times(watched, project):
+    dag = watched(command=[*COMMAND[:2], f"[ -e up ] || exit 7; {COMMAND[2]}"])
+    dag.log_dagman(exited(dag.dagman, 1))
+    assert dag.look(0) == [] and dag.next_notice < math.inf
+    assert dag.look(60) == [] and dag.look(300) == [] and dag.next_notice == math.inf
+    project.write("up", "")
+    assert dag.look(900) == [("ended", 3)]
+
+
+def test_a_notice_speaks_of_its_own_nodes_and_says_what_has_passed(watched, project):
+    dag = watched()
+    for name in ("n0", "n1"):
+        dag.attempt(9, name)
+        assert dag.look(7200) == [("parked", 1)]
+    assert f"crabwrap explain {dag.path}/my.dag n1" in notices(project)[1]["text"]
+    dag.attempt(9, "n2")
+    assert dag.look() == []
+    record_resubmit(Folder(dag.state), ["n0", "n1", "n2"], Resubmit(node=""))
+    assert dag.look(7200) == [("parked", 1)]
+    assert notices(project)[2]["text"].startswith("my.dag: 1 node had parked, but that has passed.")
 
 
 def test_only_the_chosen_events_are_told(watched):
@@ -100,7 +137,7 @@ def test_status_says_that_a_command_failed_and_its_notice_comes_later(watched, p
     assert dag.look() == []
     assert "A notice by command failed" in dag.warnings() and "exited 7" in dag.warnings()
     project.write("up", "")
-    assert dag.look() == [] and dag.look(300) == [("parked", 1)] and not dag.warnings()
+    assert dag.look(30) == [] and dag.look(60) == [("parked", 1)] and not dag.warnings()
 
 
 def test_a_damaged_ledger_costs_one_repeat(watched):

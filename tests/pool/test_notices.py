@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import time
 
 import pytest
 from told import MAIL_PROGRAM, TO_A_FILE, counts, mails, notices
@@ -47,6 +48,7 @@ def test_a_parked_node_and_the_end_bring_one_notice_each_by_command_and_by_mail(
     ended = notices(project)[-1]
     assert ended["nodes"] == ["F"] and "my.dag has failed, with 1 of 2 nodes done" in ended["text"]
     assert len(project.runs("F")) == 1
+    project.crabwrap("clean", "my.dag", "--yes")
     nodes_job = project.runs("A")[0].ad["ClusterId"]
     assert "my.dag: failed" in project.crabwrap("status", f"{nodes_job}.0").stdout
 
@@ -65,8 +67,8 @@ def test_a_command_that_never_returns_delays_nothing(project):
         os.kill(command, signal.SIGKILL)
     finally:
         os.kill(watcher, signal.SIGCONT)
-    project.until(lambda: not watchers(project))
-    assert "A notice by command failed" in project.screen()
+    project.until(lambda: "A notice by command failed" in project.screen())
+    project.run("condor_rm", *watchers(project))  # which would try again for minutes
 
 
 def test_with_no_command_of_ours_a_stuck_job_and_a_removal_are_told(project):
@@ -116,19 +118,46 @@ def test_a_dag_that_dagman_cannot_read_is_told_of(project):
 
 
 @pytest.mark.thorough
-def test_status_says_when_the_watchers_job_is_gone(project):
-    project.job("a", submit=NEEDS_INPUT)
+def test_status_says_when_the_watchers_job_is_held_or_gone(project):
+    project.job("a", "await go")
     project.dag("JOB A a.sub")
-    project.start(*TO_A_FILE, "--set", "poll=1s")
-    project.until(lambda: notices(project))
-    project.run("condor_rm", *watchers(project))
-    project.until(lambda: "No notice will come of its end" in project.screen())
+    project.start(*TO_A_FILE)
+    project.until(project.runs)
+    (watcher,) = watchers(project)
+    project.run("condor_hold", watcher)
+    assert f"is held. Release it: condor_release {watcher}" in project.screen()
+    project.run("condor_rm", watcher)
+    assert "No notice will come of its end" in project.screen()
     project.crabwrap("notify", "my.dag")
     assert "No notice will come" not in project.screen()
-    project.write("in.txt", "")
+    project.write("go", "")
     assert project.finish() == 0
     project.until(lambda: not watchers(project))
-    assert events(project) == ["parked", "trial", "ended"]
+    assert events(project) == ["trial", "ended"]
+
+
+@pytest.mark.thorough
+def test_no_end_is_lost_behind_a_slow_command(project):
+    project.job("a", '[ "$N" != 1 ]')
+    project.dag("JOB A a.sub")
+    slow = 'notify.command=["/bin/sh", "-c", "sleep 25; cat >>told.jsonl"]'
+    project.submit("--set", slow, "--set", "max_retries=0", "--set", 'notify.on=["ended"]', code=1)
+    project.crabwrap("resubmit", "my.dag", "--wait")
+    project.submit("--", "-force")
+    project.until(lambda: len(notices(project)) >= 3 and not watchers(project))
+    assert [notice["count"] for notice in notices(project)] == [1, 0, 0]
+
+
+@pytest.mark.thorough
+def test_a_dagman_that_waits_for_something_else_moves_the_watcher_once_at_the_most(project):
+    project.job("a", "await go")
+    project.dag("JOB A a.sub")
+    project.dag("JOB A a.sub", "never.dag")
+    project.start(*TO_A_FILE)
+    project.run("condor_submit_dag", "-append", "requirements = false", "never.dag")
+    time.sleep(100)
+    starts = project.run("condor_q", *watchers(project), "-af", "NumJobStarts").stdout
+    assert int(starts) <= 2
 
 
 @pytest.mark.thorough
