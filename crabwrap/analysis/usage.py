@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from crabwrap.analysis.cost import Cost
 from crabwrap.analysis.sources.entry import Entry
 from crabwrap.analysis.sources.kinds import name_for, shape_of, stages_of
 from crabwrap.core.causes import OUT_OF, RESOURCES, cause_of, was_killed
@@ -66,6 +67,7 @@ class KindUsage:
     expressions: set[str] = field(default_factory=set)  # the requests known to be no constants
     hidden: set[str] = field(default_factory=set)  # the resources whose peaks the record misses
     heap: str = ""  # Java's -Xmx, where the arguments fix it
+    cost: Cost = field(default_factory=Cost)  # only the report adds to it
     _figures: array[float] = field(default_factory=lambda: array("d"))  # of each `Ran` in turn
 
     def asked(self, resource: str) -> float:
@@ -159,6 +161,7 @@ class KindUsage:
         self.nodes += other.nodes
         self.starts.update(other.starts)
         self.hidden |= other.hidden
+        self.cost.take(other.cost)
         self._figures += other._figures
         for resource, nodes in other.shortages.items():
             self.shortages.setdefault(resource, {}).update(nodes)
@@ -185,14 +188,15 @@ class Usage:
                 self.note(dag, line, decision)
             yield entry
 
-    def note(self, dag: str, outcome: Outcome, decision: Decision | None) -> None:
+    def note(self, dag: str, outcome: Outcome, decision: Decision | None) -> KindUsage | None:
+        """Returns its kind, unless the attempt is left out."""
         cause = decision.cause if decision else self._cause(outcome)
         node = self._source, dag, outcome.node
         if cause and outcome.lowered:  # as asked, this attempt would not have been made
             resource = "memory" if was_killed(outcome) else cause
             if resource in outcome.lowered:
                 self._too_low[node] = resource, getattr(outcome, f"{resource}_mb")
-            return
+            return None
         kind = self._failing.pop(node, None)
         if not kind or (outcome.work and self._known.get(outcome.work) is not kind):
             kind = self._start(outcome)
@@ -201,6 +205,7 @@ class Usage:
             self._failing[node] = kind
         elif too_low := self._too_low.pop(node, None):
             kind.note_too_little(*too_low, getattr(outcome, f"{too_low[0]}_used_mb") or 0)
+        return kind
 
     def _cause(self, outcome: Outcome) -> str | None:
         """A rule may know a shortage that HTCondor did not name, such as a kill at the limit."""

@@ -14,16 +14,18 @@ HEADINGS = ("kind", "nodes", "resource", "request", "typical", "largest", "write
 MOST_KINDS = 100
 
 
-def rows(kinds: Sequence[KindAdvice]) -> Iterator[tuple[str, ...]]:
+def rows(kinds: Sequence[KindAdvice], exact: bool = False) -> Iterator[tuple[str, ...]]:
+    """With `exact`, a size that is rounded is followed by its MB."""
+    amount = _exact_amount if exact else _amount
     for kind in kinds[:MOST_KINDS]:
         for advice in kind.requests:
             yield (
                 kind.name,
                 f"{kind.nodes:,}",
                 _noun(advice),
-                "varies" if advice.varies else _amount(advice, advice.asked),
-                _amount(advice, advice.typical),
-                _amount(advice, advice.largest),
+                "varies" if advice.varies else amount(advice, advice.asked),
+                amount(advice, advice.typical),
+                amount(advice, advice.largest),
                 _line_to_write(advice),
                 _saving(advice.resource, advice.saves),
             )
@@ -63,6 +65,11 @@ def _amount(advice: Advice, amount: float) -> str:
         return "-"
     is_cores = advice.resource == "cpus"
     return f"{round(amount, 2):g}" if is_cores else show_amount(advice.resource, amount)
+
+
+def _exact_amount(advice: Advice, amount: float) -> str:
+    is_rounded = advice.resource in ("memory", "disk") and amount > 1024 and amount % 512
+    return _amount(advice, amount) + (f" ({amount:,.0f} MB)" if is_rounded else "")
 
 
 def _line_to_write(advice: Advice) -> str:
@@ -116,6 +123,7 @@ def _sentences(advice: Advice) -> Iterator[str]:
         yield f"Its request for {noun} is unset or an expression, and is shown as its slots had it."
     if leaks:
         most = _amount(advice, max(one.request for one in leaks))
-        yield f"{len(leaks):,} never finished, with up to {most}: the advice leaves those out."
+        those = "it" if len(leaks) == 1 else "those"
+        yield f"{len(leaks):,} never finished, with up to {most}: the advice leaves {those} out."
     if advice.resource == "cpus" and advice.write < advice.asked:
         yield "Use of cores is a mean: a job that needs them all at times will slow down."

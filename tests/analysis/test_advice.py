@@ -179,7 +179,9 @@ def test_a_name_stays_text(tmp_path):
 
 def test_the_report_has_the_same_advice():
     html = crabwrap("report", "-", "-o", "-", stdin=as_text(ran(100, 900))).stdout
-    cells = re.findall("<td>(.*?)</td>", html.partition('id="requests"')[2])
+    cells = re.findall(
+        "<td .*?>(.*?)</td>", html.partition('id="requests"')[2].partition("</table>")[0]
+    )
     assert cells == ["fit_*", "100", "memory", *table(ran(100, 900))["fit_*", "memory"]]
     assert re.search(r"thrifty would have saved about 69\d GB-hours of memory, 8[67]% of", html)
 

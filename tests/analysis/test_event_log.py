@@ -5,8 +5,6 @@ import pytest
 from analysis.made import Log, crabwrap, json_lines
 from core.stories import WITH_THE_DAG
 
-from crabwrap import Outcome
-from crabwrap.analysis.report import Summary
 from crabwrap.condor.events import Event
 
 
@@ -174,13 +172,3 @@ def test_replay_says_when_rules_had_no_log_to_read():
     assert "2 failures had no log" in crabwrap("replay", "-", stdin=log.text).stderr
     logged = '{"node": "A", "exit_code": 1, "log": "no"}'
     assert "no log" not in crabwrap("replay", "-", stdin=logged).stderr
-
-
-def test_evicted_runs_are_waste_and_count_against_their_own_host():
-    log = Log().submit(7, "A").execute(7, "wn-a")
-    log.seconds += 3590
-    (outcome,) = history(log.evict(7).execute(7, "wn-b").end(7, 0))
-    summary = Summary()
-    summary.add([("", Outcome(**outcome), None)])
-    assert (summary.wasted, summary.core_seconds) == ({"evicted": 7200}, 7220)
-    assert {host: its.failures for host, its in summary.hosts.items()} == {"wn-a": 1, "wn-b": 0}

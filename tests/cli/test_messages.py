@@ -7,7 +7,8 @@ from invoke import invoke
 from offline import NOTE, Offline, event, started, submitted
 
 from crabwrap import load_policy, settle
-from crabwrap.analysis.report import Summary
+from crabwrap.analysis.report import gather
+from crabwrap.analysis.report.subjects import open_subjects
 from crabwrap.testing import exited, held, missing_input, out_of_memory, succeeded
 
 DENIED = (
@@ -90,9 +91,9 @@ def test_what_a_host_cannot_have_caused_does_not_count_against_it(tmp_path):
     screen = shown(dag, "hosts", "my.dag")
     assert "unknown: only 2 failures that it cannot have caused" in screen
     assert "healthy, apart from 1 failure" in screen and "mixed: 1 of 4 runs failed" in screen
-    summary = Summary()
-    summary.add(("", outcome, None) for outcome in outcomes)
-    assert {name: (its.failures, its.attempts) for name, its in summary.hosts.items()} == {
+    hosts = gather(open_subjects([str(dag.state)], print), load_policy("default"), 0).hours.hosts
+    assert {name: (its.failures, its.telling_runs) for name, its in hosts.items()} == {
+        "a": (0, 0),
         "b": (0, 1),
         "c": (1, 4),
     }

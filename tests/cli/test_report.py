@@ -1,52 +1,94 @@
-import re
+"""The report's figures and bounds. Its look is tested in Chromium, and DAGs' states on the pool."""
+
+import json
 
 import pytest
 from analysis.made import Log, as_text, crabwrap, write_state
+from report_page import Page
 
-from crabwrap.cli.report import page
+from crabwrap.analysis.report.subjects import labels_of
+from crabwrap.analysis.report.troubles import CUT, tail_of
+from crabwrap.cli.report import hours, nodes
 from crabwrap.testing import exited, killed, out_of_memory, resubmitted, succeeded
 
 
 def report(lines):
-    return crabwrap("report", "-", "-o", "-", stdin=as_text(lines)).stdout
+    return Page("-", stdin=as_text(lines))
 
 
-def figures(html, plot):
-    figure = html.partition(f'id="plot-{plot}"')[2].partition("</figure>")[0]
-    return [re.findall("<td>(.*?)</td>", row) for row in figure.split("<tr>")[2:]]
-
-
-def test_the_plots_have_the_figures():
+def test_each_table_sums_to_the_hours():
     at = {"time": 1_800_000_000, "wall_s": 3600}
-    html = report(
+    page = report(
         [
-            out_of_memory("4GB", host="a", site="S", cpus=4, **at),
-            succeeded(host="b", site="S", **at),
-            exited(1, node="B", host="a", site="S", **at),
+            out_of_memory("4GB", host="a", site="S", cpus=4, work_name="fit", **at),
+            succeeded(host="b", site="S", work_name="fit", cpus=4, **at),
+            exited(1, node="B", host="a", work_name="skim", **at),
+            exited(1, node="C", work_name="skim", checkpointed=True, **at),
         ]
     )
-    assert [row[1:] for row in figures(html, "time")] == [["1", "1", "1"]]
-    assert figures(html, "waste") == [
-        ["memory", "1", "4 core-hours"],
-        ["exit", "1", "1 core-hour"],
-    ]
-    assert figures(html, "host") == [["a", "1", "1"], ["b", "0", "1"]]  # not the overrun
-    assert figures(html, "site") == [["S", "1", "2"]]
-    assert figures(html, "memory") == [["2 GB", "4 GB", "1", "yes"]]
-    assert "<b>83%</b> wasted: 5 core-hours" in html
+    assert (page.seconds("spent"), page.seconds("wasted")) == (10 * 3600, 5 * 3600)
+    assert page.table("cause") == {"memory": ("1 run", "4.0", ""), "exit 1": ("2 runs", "1.0", "")}
+    assert page.table("kind") == {"fit": ("2 runs", "4.0", "8.0"), "skim": ("2 runs", "1.0", "2.0")}
+    assert page.table("host") == {
+        "a": ("S, failed 1 of 2 runs", "5.0", "5.0"),  # it cannot have caused the overrun
+        "b": ("S, 1 run", "0", "4.0"),
+        "not recorded": ("1 run", "0", "1.0"),
+    }
+    assert page.table("site") == {
+        "S": ("2 runs", "4.0", "8.0"),
+        "not recorded": ("2 runs", "1.0", "2.0"),
+    }
 
 
-def test_each_node_has_its_state(tmp_path):
+def test_an_evicted_run_is_waste_and_counts_against_its_own_host():
+    log = Log().submit(7, "A").execute(7, "wn-a")
+    log.seconds += 3590
+    page = Page("-", stdin=log.evict(7).execute(7, "wn-b").end(7, 0).text)
+    assert (page.seconds("spent"), page.seconds("wasted")) == (7220, 7200)
+    assert [about for about, *_ in page.table("host").values()] == ["failed 1 of 1 run", "1 run"]
+    assert "2 core-hours Write checkpoints: 1 run lost" in page.text
+
+
+def test_every_job_of_a_node_of_several_counts():
+    log = Log().submit(7.0, "A").submit(7.1, "A").execute(7.0).execute(7.1).end(7.0, 0).end(7.1, 0)
+    assert Page("-", stdin=log.text).seconds("spent") == 2 * (20 + 20)
+    ad = {"ClusterId": 7, "JobStatus": 4, "ExitCode": 0, "DAGNodeName": "A", "CompletionDate": 99}
+    ads = [{**ad, "ProcId": n, "RemoteWallClockTime": 10 + n} for n in range(3)]
+    assert Page("-", stdin=json.dumps(ads)).seconds("spent") == 10 + 11 + 12
+
+
+def test_a_history_says_only_what_it_can_know():
+    log = Log().run(7, "A", 1).run(8, "B", 0).submit(9, "A").execute(9)
+    page = Page("-", stdin=log.text)
+    assert page.headline == "1 of 2 nodes on record succeeded"
+    assert "1 job had not ended" in page.text and "no later attempt on record" in page.text
+    assert "was the last" not in page.text and "What to do" not in page.text
+
+
+def test_each_node_has_the_state_that_status_gives_it(tmp_path):
     lines = [exited(1, node="again"), exited(1, node="mended"), succeeded(node="mended")]
     lines += [*[exited(1, node="lost")] * 3, *[exited(1, node="renewed")] * 3]
-    lines += [resubmitted(node="renewed"), succeeded(node="fine")]
-    html = crabwrap("report", write_state(tmp_path / "my.dag", lines), "-o", "-").stdout
-    assert sorted(re.findall(r'data-state="(\w+)"><summary><b>(\w+)', html)) == [
-        ("failed", "lost"),
-        ("recovered", "mended"),
-        ("retrying", "again"),
-        ("retrying", "renewed"),
-    ]
+    lines += [resubmitted(node="renewed"), succeeded(node="fine"), exited(1, node="taken-out")]
+    page = Page(write_state(tmp_path / "my.dag", lines))
+    assert {name: state for name, (state, _) in page.nodes.items()} == {
+        "lost": "failed",
+        "mended": "succeeded",
+        "again": "pending",
+        "renewed": "pending",
+        "taken-out": "not in this run",
+    }
+
+
+def test_a_dag_whose_file_is_broken_still_shows_its_attempts(tmp_path):
+    dag = write_state(tmp_path / "my.dag", [exited(1)])
+    dag.write_text("JOB")
+    page = Page(dag)
+    assert "state cannot be told" in page.text and list(page.nodes) == ["A"]
+
+
+def test_a_bug_that_fails_everywhere_blames_no_host():
+    page = report([exited(1, node=f"n{n}", host=f"wn{n % 2}", wall_s=60) for n in range(40)])
+    assert len(page.table("host")) == 2 and "Keep off" not in page.text
 
 
 @pytest.mark.parametrize(
@@ -55,27 +97,55 @@ def test_each_node_has_its_state(tmp_path):
         [],
         [succeeded()],
         [exited(1, time=1, wall_s=0), exited(1, time=9e14, memory_mb=0.001, memory_used_mb=9e14)],
-        [exited(1, time=1, reruns=[{}, {"wall_s": 5}]), succeeded(time=4e9)],
+        [exited(1, time=1, reruns=[{}, {"wall_s": 5}]), succeeded(time=4e9, job_id="x")],
     ],
 )
 def test_sparse_or_odd_histories_still_give_a_page(lines):
-    assert f"<b>{len(lines)}</b> attempts" in report(lines)
+    assert (f"in {len(lines)} attempt" if lines else "No attempt has ended") in report(lines).text
 
 
-def test_a_large_report_says_what_it_left_out_and_keeps_rare_causes(monkeypatch):
-    monkeypatch.setattr(page, "MOST_NODES", 5)
-    lines = [exited(1, node=f"n{n}", wall_s=100) for n in range(50)] + [killed(node="rare")]
-    html = report(lines)
-    assert "46 of 51 troubled nodes" in html
-    assert "<b>rare</b>" in html
+def test_a_full_page_keeps_every_failed_node_and_says_what_it_left_out(monkeypatch):
+    monkeypatch.setattr(nodes, "MOST_BYTES", 5000)
+    monkeypatch.setattr(nodes, "_KEPT_FOR_ATTEMPTS", 3000)
+    lines = [exited(1, node=f"n{n}", wall_s=100, log=f"no file {n}") for n in range(300)]
+    lines += [killed(node="rare", log="its own\nlast words"), exited(1), succeeded()]
+    page = report(lines)
+    assert len(page.nodes) == 301 and page.nodes["n299"] == ("failed", "no file 299")
+    assert "1 node that succeeded on a retry" in page.text and "attempts are left out" in page.text
+    assert "its own" in page.html
 
 
 def test_long_logs_cannot_make_it_large(monkeypatch):
-    monkeypatch.setattr(page, "MOST_TABLE_BYTES", 300_000)
-    html = report([exited(1, node=f"n{n % 20}", log="<" * 9000) for n in range(400)])
-    assert len(html) < 350_000
-    assert "Left out: 8 attempts" in html
-    assert 'id="left-out"' in html
+    monkeypatch.setattr(nodes, "MOST_BYTES", 300_000)
+    monkeypatch.setattr(nodes, "_KEPT_FOR_ATTEMPTS", 100_000)
+    page = report([exited(1, node=f"n{n % 20}", log=f"{'<' * 9000}{n}") for n in range(400)])
+    assert len(page.html) < 500_000 and 'id="abridged"' in page.html
+
+
+def test_hosts_past_the_limit_share_a_row(monkeypatch):
+    monkeypatch.setattr(hours, "MOST_ROWS", 2)
+    page = report([succeeded(node=f"n{n}", host=f"wn{n}", wall_s=3600) for n in range(5)])
+    assert page.table("host")["3 other hosts"] == ("3 runs", "0", "3.0")
+
+
+@pytest.mark.parametrize(
+    "log, tail",
+    [
+        ("one\ntwo\n", "one\ntwo"),
+        ("one\ntwo\nthree", f"{CUT}\ntwo\nthree"),
+        ("one\ntwos\nthree", f"{CUT}\nthree"),
+        ("one\na very long line", f"{CUT}\n…long line"),
+    ],
+)
+def test_a_log_is_cut_between_lines_where_it_can_be(log, tail):
+    assert tail_of(log, 9) == tail
+
+
+def test_sources_get_as_much_of_their_path_as_tells_them_apart(tmp_path):
+    names = ["/a/x/my.dag", "/b/x/my.dag", "/a/y/my.dag.crabwrap", "/a/other.dag", "-"]
+    assert labels_of(names) == ["a/x/my.dag", "b/x/my.dag", "y/my.dag", "other.dag", "history"]
+    dag = write_state(tmp_path / "my.dag", [succeeded(wall_s=5)])
+    assert Page(dag, f"{dag}.crabwrap", dag).seconds("spent") == 5
 
 
 def test_the_file_is_named_after_the_source_and_never_replaces_it(tmp_path, monkeypatch):

@@ -13,7 +13,7 @@ from typing import IO
 import click
 
 from crabwrap.analysis.sources import json_text
-from crabwrap.analysis.sources.entry import EVENT_START, Entry, Reading
+from crabwrap.analysis.sources.entry import EVENT_START, Entry, OtherJobs, Reading
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.node import Attempt
 from crabwrap.core.policy import Policy
@@ -44,9 +44,9 @@ class Source:
             self.warn(f"{mistake}\nThe last good policy of {self.label} stands in for that file.")
         return load_policy(policy, settings)
 
-    def entries(self, policy: Policy) -> Iterator[Entry]:
+    def entries(self, policy: Policy, others: OtherJobs | None = None) -> Iterator[Entry]:
         """Each node's lines are in the order of time. The policy names the pool's attributes."""
-        reading = Reading(self.label, self.warn, policy)
+        reading = Reading(self.label, self.warn, policy, others or OtherJobs())
         found = _state(self.folder, reading) if self.folder else _file(self.path, reading)
         first = next(found, None)
         if first is None:

@@ -38,7 +38,7 @@ class _Cluster:
 
 class Fold:
     def __init__(self, reading: Reading) -> None:
-        self._policy = reading.policy
+        self._policy, self._others = reading.policy, reading.others
         self._open: dict[int, _Cluster] = {}
         self._done: list[tuple[int, Outcome]] = []
         self._count = 0
@@ -86,14 +86,20 @@ class Fold:
     def _close(self, number: int, node: str | None = None) -> None:
         cluster = self._open.pop(number)
         jobs = list(cluster.jobs.values())
-        over = [job for job in jobs if job.run.is_over or is_held_for_a_failure(job.run)]
+        over = [job for job in jobs if _has_ended(job.run)]
         for job in over:
             job.ends.append((job.last_event, self._outcome(job)))
         node = node or next((job.run.node for job in jobs if job.run.node), None)
+        if len(over) < len(jobs):
+            self._others.unfinished += [job.run for job in jobs if not _has_ended(job.run)]
         if not node:
             self._done += [end for job in jobs for end in job.ends]
             return
         ends = jobs[0].ends if len(jobs) == 1 else _as_one(over, len(over) == len(jobs))
+        if len(jobs) > 1 and ends:
+            self._others.several[number] = [outcome for job in jobs for _, outcome in job.ends]
+        elif len(jobs) > 1:
+            self._others.unfinished += [job.run for job in over]
         for _, outcome in ends:
             outcome.node = node
         # In a wrapped DAG the POST is ours, and its code is a decision and no evidence.
@@ -106,6 +112,10 @@ class Fold:
             self._close(number)
         self._done.sort(key=lambda end: end[0])
         return with_resubmits(("", None, outcome) for _, outcome in self._done)
+
+
+def _has_ended(job: Job) -> bool:
+    return job.is_over or is_held_for_a_failure(job)
 
 
 def _as_one(over: list[_Followed], complete: bool) -> list[tuple[int, Outcome]]:

@@ -95,7 +95,10 @@ def _entries(ads: Iterable[tuple[int, Ad]], reading: Reading) -> Iterator[Entry]
     jobs.sort(key=lambda job: (job.dag, job.submission, job.outcome.time or 0))
     note_kinds([(job.dag, job.outcome, job.command) for job in jobs if job.command])
     several = len({job.dag for job in jobs}) > 1
-    nodes = (list(group) for _, group in groupby(jobs, lambda job: (job.dag, job.submission)))
+    nodes = [list(group) for _, group in groupby(jobs, lambda job: (job.dag, job.submission))]
+    reading.others.several.update(
+        (own[0].submission[1], [job.outcome for job in own]) for own in nodes if len(own) > 1
+    )
     return with_resubmits(
         (own[0].dag if several else "", own[0].dagman, _of_node([j.outcome for j in own]))
         for own in nodes

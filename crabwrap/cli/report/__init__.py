@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import os
+import time
 from pathlib import Path
 
 import click
 
-from crabwrap.analysis.report import Summary
-from crabwrap.analysis.sources import open_sources
-from crabwrap.analysis.usage import Usage
-from crabwrap.cli.history import dag_label, pool_option, sources_argument
+from crabwrap.analysis.report import gather
+from crabwrap.analysis.report.subjects import labels_of, open_subjects
+from crabwrap.cli.history import pool_option, sources_argument
 from crabwrap.cli.overwrite import refuse_to_replace
 from crabwrap.cli.terminal import warn
 from crabwrap.core.errors import CrabwrapError
-from crabwrap.core.text import printable, some
+from crabwrap.core.text import printable
 from crabwrap.loading.policy_file import load_policy
-from crabwrap.store.folder import SUFFIX
 
 _HTML = rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|html)\b"
 
@@ -32,9 +31,9 @@ _HTML = rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|html)\b"
 )
 @pool_option
 def report_command(names: tuple[str, ...], output: str | None, policy: str) -> None:
-    """Write one HTML page, with plots, that works offline.
+    """Write one HTML page: is it done, what to do, and where the hours went.
 
-    A SOURCE is anything that `crabwrap history` reads. Prints the page's path.
+    A SOURCE is anything that `crabwrap history` reads. The page works offline. Prints its path.
 
     \b
     Examples:
@@ -43,19 +42,15 @@ def report_command(names: tuple[str, ...], output: str | None, policy: str) -> N
     """
     from crabwrap.cli.report.page import render  # not for `crabwrap --help`, which it would slow
 
-    sources, loaded = open_sources(names, warn), load_policy(policy)
-    titles = [_title(name) for name in names]
-    output = output or f"{titles[0]}.html"
-    read = {os.path.realpath(path) for path in (*names, *(source.path for source in sources))}
+    subjects, loaded = open_subjects(names, warn), load_policy(policy)
+    output = output or f"{labels_of(names[:1])[0]}.html"
+    sources = (source.path for subject in subjects for source in subject.sources)
+    read = {os.path.realpath(path) for path in (*names, *sources)}
     if output != "-" and os.path.realpath(output) in read:
         raise CrabwrapError(f"{output} is a source. Name another file with -o.")
     if output != "-":
         refuse_to_replace(output, _HTML, "an HTML page", "name another file with -o")
-    summary, usage = Summary(), Usage(loaded)
-    for source in sources:
-        entries = usage.noting(source.entries(loaded))
-        summary.add((dag_label(sources, source, dag), line, was) for dag, line, was in entries)
-    page = render(summary, usage.kinds(), some(titles)).encode()
+    page = render(gather(subjects, loaded, time.time())).encode()
     if output == "-":
         click.echo(page, nl=False)
         return
@@ -65,7 +60,3 @@ def report_command(names: tuple[str, ...], output: str | None, policy: str) -> N
         cure = "Name another file with -o."
         raise CrabwrapError(f"{output} cannot be written: {error.strerror}. {cure}") from None
     click.echo(printable(output))
-
-
-def _title(name: str) -> str:
-    return "history" if name == "-" else Path(os.path.abspath(name)).name.removesuffix(SUFFIX)

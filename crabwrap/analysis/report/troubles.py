@@ -1,0 +1,180 @@
+"""The nodes that failed at least once or are held up, and what became of each attempt."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal, get_args
+
+from crabwrap.analysis.standing import NodeStatus
+from crabwrap.core.decision import Decision
+from crabwrap.core.outcome import Outcome, Resubmit
+from crabwrap.core.wording import failure_line, what_happened
+
+if TYPE_CHECKING:
+    from crabwrap.core.causes import Cause
+
+# What followed an attempt. Only a DAG's status can tell "retry", "person" and "last" apart.
+Result = Literal["succeeded", "ran-again", "retry", "person", "last", "unknown"]
+RESULTS: tuple[Result, ...] = get_args(Result)
+# The states of `status`, the worst first, and one for a node that the DAG's newest run lacks.
+STOPPED = ("failed", "parked", "held", "waiting")
+GONE = "gone"
+STATES = (*STOPPED, "futile", "idle", "running", "pending", GONE, "succeeded")
+CUT = "[… cut: the log has more above]"
+MOST_STEPS = 12  # of one node: the first two, and the latest
+_LOG_CHARS = 1500  # of one attempt
+_LOG_BUDGET = 32 * 1024**2  # then an attempt keeps only its last line or two
+_LATEST_TIME = 2**33  # in the year 2242
+_AFTER_A_FAILURE: dict[str, Result] = {
+    **dict.fromkeys(("waiting", "idle", "pending"), "retry"),
+    **dict.fromkeys(("running", "succeeded"), "ran-again"),
+    **dict.fromkeys(("parked", "held"), "person"),
+    **dict.fromkeys(("failed", "futile"), "last"),
+}
+
+
+@dataclass
+class Step:
+    number: int  # of the attempt, from 1
+    line: Outcome | Resubmit
+    decision: Decision | None = None
+    cause: Cause | None = None
+
+
+@dataclass
+class Trouble:
+    dag: str
+    name: str
+    attempts: int = 0
+    state: str = "failed"
+    reason: str = ""  # for that state, as `status` has it
+    error: str = ""  # of its latest failure
+    causes: list[str] = field(default_factory=list)  # of its failures, the latest last
+    places: list[str] = field(default_factory=list)  # the hosts and sites of those
+    wasted: float = 0
+    retried: float = 0  # what its attempts after the first failure wasted
+    steps: list[Step] = field(default_factory=list)
+    open_failure: Outcome | None = None  # one that no attempt has followed
+    last_result: Result | None = None  # of that failure, once all have been read
+
+    def add(self, step: Step) -> None:
+        self.steps.append(step)
+        if len(self.steps) > MOST_STEPS:
+            del self.steps[2]
+
+
+class Timeline:
+    """How many attempts ended in each second, by their result."""
+
+    def __init__(self) -> None:
+        self.ends: dict[Result, Counter[int]] = {result: Counter() for result in RESULTS}
+        self.untimed = 0
+
+    def add(self, result: Result, time: float | None) -> None:
+        if time and 0 < time <= _LATEST_TIME:
+            self.ends[result][int(time)] += 1
+        else:
+            self.untimed += 1
+
+
+class Follower:
+    """Follows the nodes of one subject through its attempts."""
+
+    def __init__(self, timeline: Timeline) -> None:
+        self._timeline, self._log_chars = timeline, 0
+        self._clean: Counter[tuple[str, str]] = Counter()  # successes before any failure
+        self._troubles: dict[tuple[str, str], Trouble] = {}
+
+    @property
+    def nodes(self) -> int:
+        return len(self._clean) + len(self._troubles)
+
+    def resubmitted(self, dag: str, line: Resubmit) -> None:
+        if trouble := self._troubles.get((dag, line.node)):
+            trouble.add(Step(trouble.attempts, line))
+            trouble.state = "pending" if trouble.open_failure else trouble.state
+
+    def attempted(
+        self,
+        dag: str,
+        outcome: Outcome,
+        decision: Decision | None,
+        cause: Cause | None,
+        lost: float,
+    ) -> None:
+        """`lost` is the core-seconds that the attempt wasted."""
+        if not cause:
+            self._timeline.add("succeeded", outcome.time)
+            if (dag, outcome.node) not in self._troubles:
+                self._clean[dag, outcome.node] += 1
+                return
+        trouble = self._trouble(dag, outcome.node)
+        if trouble.open_failure:
+            self._timeline.add("ran-again", trouble.open_failure.time)
+            trouble.retried += lost
+        trouble.attempts += 1
+        trouble.wasted += lost
+        trouble.state = "failed" if cause else "succeeded"
+        if cause:
+            error = failure_line(outcome.replace(cause=cause))
+            trouble.error = error or what_happened(outcome, cause)
+            trouble.causes = [*(other for other in trouble.causes if other != cause), cause]
+            places = filter(None, (*trouble.places, outcome.host, outcome.site))
+            trouble.places = list(dict.fromkeys(places))
+        if outcome.log:
+            most = _LOG_CHARS if self._log_chars < _LOG_BUDGET else 200
+            outcome = outcome.replace(log=tail_of(outcome.log, most))
+            self._log_chars += len(outcome.log or "")
+        trouble.open_failure = outcome if cause else None
+        trouble.add(Step(trouble.attempts, outcome, decision, cause))
+
+    def _trouble(self, dag: str, name: str) -> Trouble:
+        if (dag, name) not in self._troubles:
+            self._troubles[dag, name] = Trouble(dag, name, self._clean.pop((dag, name), 0))
+        return self._troubles[dag, name]
+
+    def with_status(self, nodes: Iterable[tuple[str, NodeStatus]]) -> list[Trouble]:
+        """Ends a DAG's attempts. `status` has the last word on each node, which follows its DAG."""
+        for trouble in self._troubles.values():
+            trouble.state = GONE
+        for dag, node in nodes:
+            if node.state in STOPPED or (dag, node.name) in self._troubles:
+                trouble = self._trouble(dag, node.name)
+                trouble.state, trouble.reason = node.state, node.reason
+                if node.state == "held" or not trouble.error:
+                    trouble.error = node.reason or trouble.error
+        return self._ended(_AFTER_A_FAILURE)
+
+    def without_status(self) -> list[Trouble]:
+        """Ends a history, which cannot tell whether a failed node will run again."""
+        return self._ended({"pending": "retry"})
+
+    def _ended(self, results: dict[str, Result]) -> list[Trouble]:
+        for trouble in self._troubles.values():
+            if trouble.open_failure:
+                trouble.last_result = results.get(trouble.state, "unknown")
+                self._timeline.add(trouble.last_result, trouble.open_failure.time)
+        return list(self._troubles.values())
+
+
+def tail_of(log: str, most: int) -> str:
+    """Whole lines under a mark. A last line that is too long by itself loses its start."""
+    log = log.rstrip()
+    if len(log) <= most:
+        return log
+    lines = log[-most - 1 :].partition("\n")[2]
+    return f"{CUT}\n{lines or '…' + log[-most:]}"
+
+
+def in_turns(troubles: Iterable[Trouble]) -> list[Trouble]:
+    """Each state and cause takes its turn, so that a rare one is not crowded out."""
+    turns: Counter[tuple[str, ...]] = Counter()
+    ranked = []
+    for trouble in sorted(troubles, key=lambda t: (-t.wasted, -t.attempts)):
+        sort = trouble.state, *trouble.causes[-1:]
+        turns[sort] += 1
+        # Past the first few of each sort, the nodes that have not succeeded come first.
+        ranked.append(((turns[sort] > 20 and trouble.state == "succeeded", turns[sort]), trouble))
+    return [trouble for _, trouble in sorted(ranked, key=lambda pair: pair[0])]
