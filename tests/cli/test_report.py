@@ -6,6 +6,7 @@ import pytest
 from analysis.made import Log, as_text, crabwrap, write_state
 from report_page import Page
 
+from crabwrap.analysis.report import troubles
 from crabwrap.analysis.report.subjects import labels_of
 from crabwrap.analysis.report.troubles import CUT, tail_of
 from crabwrap.cli.report import hours, nodes
@@ -113,6 +114,15 @@ def test_a_full_page_keeps_every_failed_node_and_says_what_it_left_out(monkeypat
     assert len(page.nodes) == 301 and page.nodes["n299"] == ("failed", "no file 299")
     assert "1 node that succeeded on a retry" in page.text and "attempts are left out" in page.text
     assert "its own" in page.html
+
+
+def test_a_long_history_is_not_all_kept_in_memory(monkeypatch):
+    monkeypatch.setattr(troubles, "_AMPLE_STEPS", 20)
+    lines = [exited(1, node=f"n{n // 2}", log=f"attempt {n}.\nno luck") for n in range(200)]
+    page = report([*lines, killed(node="rare", log="its own\nlast words")])
+    assert [f"attempt {n}." in page.html for n in (0, 1, 30, 31, 199)] == [1, 1, 0, 1, 0]
+    assert page.nodes["n99"] == ("failed", "no luck") and "its own" in page.html
+    assert "attempts are left out of 90 nodes" in page.text
 
 
 def test_long_logs_cannot_make_it_large(monkeypatch):

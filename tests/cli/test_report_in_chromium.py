@@ -265,7 +265,7 @@ def it_follows_the_theme_and_results_differ_in_texture(page):
     assert len(set(textures)) == len(textures) == 6
 
 
-# The smallest font, and the words of headings that take more than one line.
+# The smallest font, and the words of headings and cells that take more than one line.
 MEASURE = """() => {
   const walker = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT), broken = [];
   let smallest = Infinity;
@@ -273,7 +273,8 @@ MEASURE = """() => {
     const parent = text.parentElement, range = document.createRange();
     if (!parent.checkVisibility() || !text.data.trim()) continue;
     smallest = Math.min(smallest, parseFloat(getComputedStyle(parent).fontSize));
-    for (const word of parent.closest("h1, h2, h3, th, dt") ? text.data.matchAll(/\\w+/g) : []) {
+    if (!parent.closest("h1, h2, h3, th, td, dt")) continue;
+    for (const word of text.data.matchAll(/\\w+/g)) {
       range.setStart(text, word.index);
       range.setEnd(text, word.index + word[0].length);
       if (range.getClientRects().length > 1) broken.push(word[0]);
@@ -284,6 +285,7 @@ MEASURE = """() => {
 
 
 def a_narrow_page_fits_and_can_be_read(page):
+    assert page.evaluate(MEASURE)[1:] == [[], 1180]
     page.set_viewport_size({"width": 360, "height": 700})
     page.click("#timeline summary")
     smallest, broken, width = page.evaluate(MEASURE)

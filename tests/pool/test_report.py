@@ -62,7 +62,7 @@ def checked(project, headline, **counts):
     return page
 
 
-def has_run_for_a_second(project, node, times=1):
+def has_run_a_while(project, node, times=1):
     runs = project.runs(node)
     return len(runs) == times and time.time() > runs[-1].began + 2
 
@@ -75,7 +75,7 @@ def test_from_not_started_to_removed(project):
     assert f"cd {project.path} crabwrap submit my.dag" in page.text
 
     project.start()
-    project.until(lambda: has_run_for_a_second(project, "slow"))
+    project.until(lambda: has_run_a_while(project, "slow"))
     page = checked(project, "Still running: 1 of 3 nodes done", succeeded=1, running=1, pending=1)
     assert re.search(r"Not counted yet: [1-9].* so far, of 1 job still running", page.text)
 
@@ -85,7 +85,7 @@ def test_from_not_started_to_removed(project):
     assert f"condor_release {slow}.0" in page.text and page.seconds("wasted")
 
     project.run("condor_release", slow)
-    project.until(lambda: has_run_for_a_second(project, "slow", 2))
+    project.until(lambda: has_run_a_while(project, "slow", 2))
     project.run("condor_hold", project.dagman_cluster())
     project.until(lambda: "Job was held" in (project.path / "my.crab.dag.dagman.log").read_text())
     checked(project, "DAGMan is held: 1 of 3 nodes done", succeeded=1, running=1, pending=1)
@@ -115,7 +115,8 @@ def test_from_halted_through_failed_to_succeeded(project):
     project.write("mended", "")
     project.crabwrap("resubmit", "my.dag")
     project.finish()
-    checked(project, "Succeeded: 2 of 2 nodes done", succeeded=2)
+    page = checked(project, "Succeeded: 2 of 2 nodes done", succeeded=2)
+    assert "The event log of an earlier run of my.dag is gone" in page.text
 
 
 def test_from_parked_to_a_failed_final_node(project):

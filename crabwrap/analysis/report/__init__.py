@@ -5,6 +5,7 @@ A DAG's `status` says where its nodes stand. The attempts say what that has cost
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
@@ -114,7 +115,8 @@ class _Reader:
         rest = read_clusters(log, lambda cluster: cluster not in settled, reading)
         own = ((dag, line.replace(node=run.own_name(line.node)), was) for dag, line, was in rest)
         self._take(own, self._unadvised)
-        self._subject.runs = max(self._subject.runs, run.number)
+        runs_logged = int(os.path.isfile(log))
+        self._subject.is_log_partial |= run.number > runs_logged
 
     def _take(self, entries: Iterable[Entry], usage: Usage) -> set[int]:
         """Returns the attempts' clusters."""
@@ -132,12 +134,13 @@ class _Reader:
     def _take_attempt(
         self, dag: str, outcome: Outcome, decision: Decision | None, cluster: int, usage: Usage
     ) -> None:
-        report, kind = self._report, self._kind_cost(dag, outcome, decision, usage)
         cause, role = decision.cause if decision else cause_of(outcome), self._role(outcome.node)
         if role == "SUBDAG":  # its job is a DAGMan, which holds no slot
             return
-        if role == "SERVICE" and cause == "removed":  # as DAGMan does, when the others are done
-            cause = None
+        report, kind = self._report, self._kind_cost(dag, outcome, decision, usage)
+        is_removed = self._status and self._status.dagman.state == "removed"
+        if role == "SERVICE" and cause == "removed" and not is_removed:
+            cause = None  # DAGMan ends a service so, when the other nodes are done
         runs = list(runs_of(outcome, cause, self._others.several.pop(cluster, ())))
         for run in runs:
             report.hours.add(run, kind, self._subject.cost)

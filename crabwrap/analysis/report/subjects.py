@@ -31,7 +31,7 @@ class Subject:
     # These are filled in as its sources are read.
     nodes: int = 0  # that have an attempt
     unfinished_jobs: int = 0
-    runs: int = 1  # of the DAG. Each one empties the event log.
+    is_log_partial: bool = False  # each run of a DAG empties its event log
     cost: Cost = field(default_factory=Cost)
 
 

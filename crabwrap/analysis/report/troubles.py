@@ -25,7 +25,8 @@ STATES = (*STOPPED, "futile", "idle", "running", "pending", GONE, "succeeded")
 CUT = "[… cut: the log has more above]"
 MOST_STEPS = 12  # of one node: the first two, and the latest
 _LOG_CHARS = 1500  # of one attempt
-_LOG_BUDGET = 32 * 1024**2  # then an attempt keeps only its last line or two
+_AMPLE_STEPS = 20_000  # of all nodes: about as many as a page holds
+_RARE = 20  # failures of one cause
 _LATEST_TIME = 2**33  # in the year 2242
 _AFTER_A_FAILURE: dict[str, Result] = {
     **dict.fromkeys(("waiting", "idle", "pending"), "retry"),
@@ -56,13 +57,10 @@ class Trouble:
     wasted: float = 0
     retried: float = 0  # what its attempts after the first failure wasted
     steps: list[Step] = field(default_factory=list)
-    open_failure: Outcome | None = None  # one that no attempt has followed
-    last_result: Result | None = None  # of that failure, once all have been read
-
-    def add(self, step: Step) -> None:
-        self.steps.append(step)
-        if len(self.steps) > MOST_STEPS:
-            del self.steps[2]
+    is_abridged: bool = False  # it has lost steps, since the other nodes have so many
+    is_open: bool = False  # no attempt has followed its latest failure
+    ended: float | None = None  # its latest attempt
+    last_result: Result | None = None  # of an open failure, once all attempts are read
 
 
 class Timeline:
@@ -83,7 +81,8 @@ class Follower:
     """Follows the nodes of one subject through its attempts."""
 
     def __init__(self, timeline: Timeline) -> None:
-        self._timeline, self._log_chars = timeline, 0
+        self._timeline, self._steps = timeline, 0
+        self._failures: Counter[str | None] = Counter()
         self._clean: Counter[tuple[str, str]] = Counter()  # successes before any failure
         self._troubles: dict[tuple[str, str], Trouble] = {}
 
@@ -93,8 +92,8 @@ class Follower:
 
     def resubmitted(self, dag: str, line: Resubmit) -> None:
         if trouble := self._troubles.get((dag, line.node)):
-            trouble.add(Step(trouble.attempts, line))
-            trouble.state = "pending" if trouble.open_failure else trouble.state
+            self._keep(trouble, Step(trouble.attempts, line))
+            trouble.state = "pending" if trouble.is_open else trouble.state
 
     def attempted(
         self,
@@ -111,8 +110,8 @@ class Follower:
                 self._clean[dag, outcome.node] += 1
                 return
         trouble = self._trouble(dag, outcome.node)
-        if trouble.open_failure:
-            self._timeline.add("ran-again", trouble.open_failure.time)
+        if trouble.is_open:
+            self._timeline.add("ran-again", trouble.ended)
             trouble.retried += lost
         trouble.attempts += 1
         trouble.wasted += lost
@@ -124,11 +123,25 @@ class Follower:
             places = filter(None, (*trouble.places, outcome.host, outcome.site))
             trouble.places = list(dict.fromkeys(places))
         if outcome.log:
-            most = _LOG_CHARS if self._log_chars < _LOG_BUDGET else 200
-            outcome = outcome.replace(log=tail_of(outcome.log, most))
-            self._log_chars += len(outcome.log or "")
-        trouble.open_failure = outcome if cause else None
-        trouble.add(Step(trouble.attempts, outcome, decision, cause))
+            outcome = outcome.replace(log=tail_of(outcome.log, _LOG_CHARS))
+        trouble.is_open, trouble.ended = bool(cause), outcome.time
+        self._keep(trouble, Step(trouble.attempts, outcome, decision, cause))
+
+    def _keep(self, trouble: Trouble, step: Step) -> None:
+        """Bounds our memory. Once steps are ample, a node keeps only a failure that is its last.
+
+        At twice as many, only a failure of a rare cause is kept.
+        """
+        self._failures[step.cause] += 1
+        self._steps -= len(trouble.steps)
+        steps = [*trouble.steps, step]
+        if self._steps >= _AMPLE_STEPS:
+            has_room = self._steps < 2 * _AMPLE_STEPS or self._failures[step.cause] <= _RARE
+            trouble.steps = [step] if step.cause and has_room else []
+            trouble.is_abridged |= len(trouble.steps) < len(steps)
+        else:
+            trouble.steps = steps if len(steps) <= MOST_STEPS else [*steps[:2], *steps[3:]]
+        self._steps += len(trouble.steps)
 
     def _trouble(self, dag: str, name: str) -> Trouble:
         if (dag, name) not in self._troubles:
@@ -153,9 +166,9 @@ class Follower:
 
     def _ended(self, results: dict[str, Result]) -> list[Trouble]:
         for trouble in self._troubles.values():
-            if trouble.open_failure:
+            if trouble.is_open:
                 trouble.last_result = results.get(trouble.state, "unknown")
-                self._timeline.add(trouble.last_result, trouble.open_failure.time)
+                self._timeline.add(trouble.last_result, trouble.ended)
         return list(self._troubles.values())
 
 
@@ -176,5 +189,7 @@ def in_turns(troubles: Iterable[Trouble]) -> list[Trouble]:
         sort = trouble.state, *trouble.causes[-1:]
         turns[sort] += 1
         # Past the first few of each sort, the nodes that have not succeeded come first.
-        ranked.append(((turns[sort] > 20 and trouble.state == "succeeded", turns[sort]), trouble))
+        ranked.append(
+            ((turns[sort] > _RARE and trouble.state == "succeeded", turns[sort]), trouble)
+        )
     return [trouble for _, trouble in sorted(ranked, key=lambda pair: pair[0])]

@@ -103,10 +103,10 @@ def what_is_counted(report: Report) -> Iterator[str]:
     if hours.unmeasured:
         attempts = counted(hours.unmeasured, "attempt")
         yield f"No length is recorded for {attempts}, as when a job never started."
-    if again := [subject.label for subject in dags if subject.runs > 1]:
+    if again := [subject.label for subject in dags if subject.is_log_partial]:
         yield (
-            f"Of the earlier runs of {some(again)}, only what the hooks recorded is counted:"
-            " one job for each attempt, and no FINAL node."
+            f"The event log of an earlier run of {some(again)} is gone. Of that run, a node of"
+            " several jobs counts as one job, and a node with no hooks, such as FINAL, is left out."
         )
     if plain := [subject.label for subject in dags if subject.has_plain_past]:
         yield f"Not counted: what {some(plain)} ran before, without crabwrap."

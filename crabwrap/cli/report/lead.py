@@ -179,7 +179,9 @@ def _items(top: Status, state: str, groups: list[Group], errors: dict[str, str])
         names, status = [node.name for node in group.nodes], group.status
         about = some_nodes(names)
         about += f" in {short_path(status.paths.source)}." if status is not top else "."
-        if state == "waiting":
+        if state == "waiting" and not status.dagman.is_alive:
+            about += " No retry starts until the DAG runs again."
+        elif state == "waiting":
             due = [node.not_before for node in group.nodes if node.not_before]
             about += f" The next retry is due {moment(min(due))}." if due else ""
         elif blocked := len(status.graph.below(names) & status.nodes.keys()):
@@ -199,4 +201,6 @@ def _items(top: Status, state: str, groups: list[Group], errors: dict[str, str])
 def _idle(top: Status) -> Iterator[Item]:
     for status in top.with_inner():
         for group in status.unmatched:
-            yield Item("held", f"{len(group.nodes):,} idle", group.reason, some_nodes(group.nodes))
+            yield Item(
+                "held", f"{len(group.nodes):,} idle", group.reason, f"{some_nodes(group.nodes)}."
+            )

@@ -40,7 +40,7 @@ class NodeTable:
 
 def as_shown(text: str) -> str:
     """Users' text: of a bounded length, with a mark where it is cut, and no control character."""
-    return printable(shortened(text, _LONGEST_TEXT), keep="\n")
+    return "\n".join(map(printable, shortened(text, _LONGEST_TEXT).split("\n")))
 
 
 class _Texts:
@@ -71,7 +71,7 @@ def table_of(report: Report) -> NodeTable:
             rows[place] = texts.counting(_row(trouble, texts))
     room = max(MOST_BYTES, texts.size + _KEPT_FOR_ATTEMPTS)
     stories: dict[int, str] = {}
-    abridged = {place for place in rows if troubles[place].steps or troubles[place].reason}
+    abridged = {place for place in rows if troubles[place].attempts}
     for is_whole in (False, True):
         for place in sorted(rows):
             trouble = troubles[place]
@@ -81,7 +81,8 @@ def table_of(report: Report) -> NodeTable:
                 steps = trouble.steps if is_whole else [s for s in trouble.steps if s.cause][-1:]
                 texts.size -= len(stories.get(place, ""))
                 stories[place] = texts.counting(_story(trouble, steps, texts))
-                abridged -= {place} if len(steps) == len(trouble.steps) else set()
+                if len(steps) == len(trouble.steps) and not trouble.is_abridged:
+                    abridged.discard(place)
     order = sorted(rows, key=lambda place: _rank(troubles[place]))
     nodes = (
         f"{rows[place][:-1]},{stories[place]}]" if place in stories else rows[place]
