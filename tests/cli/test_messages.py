@@ -92,7 +92,7 @@ def test_what_a_host_cannot_have_caused_does_not_count_against_it(tmp_path):
     assert "unknown: only 2 failures that it cannot have caused" in screen
     assert "healthy, apart from 1 failure" in screen and "mixed: 1 of 4 runs failed" in screen
     hosts = gather(open_subjects([str(dag.state)], print), load_policy("default"), 0).hours.hosts
-    assert {name: (its.failures, its.telling_runs) for name, its in hosts.items()} == {
+    assert {name: (its.failures, its.telling_runs) for name, its in hosts.costs.items()} == {
         "a": (0, 0),
         "b": (0, 1),
         "c": (1, 4),

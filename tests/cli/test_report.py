@@ -87,9 +87,16 @@ def test_a_dag_whose_file_is_broken_still_shows_its_attempts(tmp_path):
     assert "state cannot be told" in page.text and list(page.nodes) == ["A"]
 
 
-def test_a_bug_that_fails_everywhere_blames_no_host():
-    page = report([exited(1, node=f"n{n}", host=f"wn{n % 2}", wall_s=60) for n in range(40)])
-    assert len(page.table("host")) == 2 and "Keep off" not in page.text
+def test_a_place_is_blamed_only_by_a_kind_that_does_better_elsewhere():
+    def blamed(*more):
+        lines = [succeeded(node=f"ok{n}", host="cpu", site="A", work_name="a") for n in range(30)]
+        gpu = {"site": "B", "work_name": "b"}
+        lines += [exited(1, node=f"n{n}", host=f"gpu{n % 2}", **gpu) for n in range(20)]
+        return report([*lines, *more]).all(r"Keep off (\w+)")
+
+    assert blamed() == []
+    assert blamed(succeeded(host="gpu2", site="C", work_name="b")) == ["B"]
+    assert blamed(*[succeeded(host="gpu2", site="B", work_name="b")] * 20) == ["gpu0", "gpu1"]
 
 
 @pytest.mark.parametrize(

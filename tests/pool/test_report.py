@@ -116,14 +116,15 @@ def test_from_halted_through_failed_to_succeeded(project):
     project.crabwrap("resubmit", "my.dag")
     project.finish()
     page = checked(project, "Succeeded: 2 of 2 nodes done", succeeded=2)
-    assert "The event log of an earlier run of my.dag is gone" in page.text
+    assert "The event log of a run of my.dag is gone" in page.text
 
 
 def test_from_parked_to_a_failed_final_node(project):
     body = "sleep 2; case $NODE.$N in licensed.1) exit 77;; tidy.*) exit 3;; esac"
     project.job("job", body, SUBMIT)
     project.job("three", body, SUBMIT, queue="queue 3")
-    project.dag("JOB three three.sub\nJOB licensed job.sub\nFINAL tidy job.sub")
+    project.dag("JOB three three.sub", "inner.dag")  # its jobs count, and its DAGMan does not
+    project.dag("SUBDAG EXTERNAL inner inner.dag\nJOB licensed job.sub\nFINAL tidy job.sub")
     project.start(*project.policy(f"poll = 1\n{PARK}"))
     checked(project, "Waiting for a person: 1 of 3 nodes done", succeeded=1, parked=1, pending=1)
 

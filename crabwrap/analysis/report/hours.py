@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from crabwrap.analysis.cost import Cost, Run, earlier_runs, last_run
 from crabwrap.core.causes import cause_of
@@ -16,44 +16,60 @@ if TYPE_CHECKING:
     from crabwrap.core.causes import Cause
 
 
-class Hours:
-    """A place that the record does not name is under "", so that each table sums to the total."""
+class Failing(NamedTuple):
+    """A place that fails most of its runs, and over twice as many as its kinds fail elsewhere."""
 
+    name: str
+    cost: Cost
+    rate_elsewhere: float
+
+
+class Places:
+    """The hosts, or the sites. Runs that name none are under "", so that they sum to the total."""
+
+    def __init__(self) -> None:
+        self.costs: dict[str, Cost] = defaultdict(Cost)
+        self._kinds: dict[str, dict[int, Cost]] = defaultdict(dict)  # that ran at each
+
+    def add(self, name: str, run: Run, kind: Cost) -> None:
+        """`kind` is the cost of the run's kind, at all places."""
+        self.costs[name].add(run)
+        self._kinds[name][id(kind)] = kind
+
+    def failing(self) -> list[Failing]:
+        """The costliest first. One kind's failures say nothing of another kind's places."""
+        found = []
+        for name, cost in self.costs.items():
+            if name and _least_rate(cost) > 0.5:
+                kinds = self._kinds[name].values()
+                runs = sum(kind.telling_runs for kind in kinds) - cost.telling_runs
+                failures = sum(kind.failures for kind in kinds) - cost.failures
+                if runs and 2 * failures / runs < cost.failures / cost.telling_runs:
+                    found.append(Failing(name, cost, failures / runs))
+        return sorted(found, key=lambda place: (-place.cost.wasted, place.name))
+
+
+class Hours:
     def __init__(self) -> None:
         self.total = Cost()
         self.causes: dict[str, Cost] = defaultdict(Cost)
-        self.hosts: dict[str, Cost] = defaultdict(Cost)
-        self.sites: dict[str, Cost] = defaultdict(Cost)
+        self.hosts, self.sites = Places(), Places()
         self.kinds: dict[str, Cost] = defaultdict(Cost)
         self.site_of: dict[str, str] = {}  # by host
         self.unmeasured = 0  # attempts with no recorded length
         self.running_jobs = 0
         self.running = 0.0  # their core-seconds so far, which are in no table
 
-    def add(self, run: Run, *also: Cost) -> None:
+    def add(self, run: Run, kind: Cost, subject: Cost) -> None:
         host, site = str(run.host or ""), str(run.site or "")
-        for cost in (self.total, self.hosts[host], self.sites[site], *also):
+        for cost in (self.total, kind, subject):
             cost.add(run)
+        self.hosts.add(host, run, kind)
+        self.sites.add(site, run, kind)
         if run.cause:
             self.causes[run.cause].add(run)
         if host and site:
             self.site_of[host] = site
-
-    def failing_hosts(self) -> list[str]:
-        """Those that fail most runs, at over twice the rate of the others. The costliest first."""
-        found = [
-            name
-            for name, cost in self.hosts.items()
-            if name
-            and _least_rate(cost) > 0.5
-            and cost.failures / cost.telling_runs > 2 * self.rate_apart_from(cost)
-        ]
-        return sorted(found, key=lambda name: (-self.hosts[name].wasted, name))
-
-    def rate_apart_from(self, place: Cost) -> float:
-        """Of failures. It is 1 where nothing ran elsewhere, since that clears no other place."""
-        runs = self.total.telling_runs - place.telling_runs
-        return (self.total.failures - place.failures) / runs if runs else 1
 
 
 def runs_of(outcome: Outcome, cause: Cause | None, jobs: Sequence[Outcome] = ()) -> Iterator[Run]:

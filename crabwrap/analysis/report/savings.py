@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -9,7 +10,7 @@ from crabwrap.analysis.report import Report
 from crabwrap.core.causes import OUT_OF
 from crabwrap.core.text import counted, some
 
-_MOST_HOSTS = 3
+_MOST_PLACES = 3
 _LEAST_SHARE = 0.01  # of all the hours
 
 
@@ -22,7 +23,7 @@ class Saving:
 def savings(report: Report) -> list[Saving]:
     """The largest first. They can overlap: a retry may have run on a failing host."""
     least = _LEAST_SHARE * report.hours.total.spent
-    found = [*_hosts(report), *(one for one in _habits(report) if one.core_seconds > least)]
+    found = [*_places(report), *(one for one in _habits(report) if one.core_seconds > least)]
     return sorted(found, key=lambda saving: -saving.core_seconds)
 
 
@@ -37,21 +38,26 @@ def kept_out(report: Report) -> dict[str, str]:
     }
 
 
-def _hosts(report: Report) -> Iterator[Saving]:
+def _places(report: Report) -> Iterator[Saving]:
     """These are told even where they cost little: a host that fails at once spends retries."""
     hours, barred = report.hours, kept_out(report)
-    failing = hours.failing_hosts()
-    for name in failing[:_MOST_HOSTS]:
-        cost, cure = hours.hosts[name], "Tell its site, or ban it: see crabwrap hosts."
+    sizes = Counter(hours.site_of.values())
+    sites = [
+        site for site in hours.sites.failing() if sizes[site.name] != 1
+    ]  # else its host is told
+    whole = {site.name for site in sites}
+    hosts = [host for host in hours.hosts.failing() if hours.site_of.get(host.name) not in whole]
+    failing = [*sites, *hosts]
+    for name, cost, elsewhere in failing[:_MOST_PLACES]:
+        cure = f"It is {barred[name]} now." if name in barred else "crabwrap hosts can ban it."
         yield Saving(
             cost.wasted,
-            f"Keep off {name}. It failed {cost.failures:,} of {counted(cost.telling_runs, 'run')},"
-            f" against {hours.rate_apart_from(cost):.0%} elsewhere."
-            f" {f'It is {barred[name]} now.' if name in barred else cure}",
+            f"Keep off {name}. It failed {cost.failures:,} of {counted(cost.runs, 'run')},"
+            f" and the same kinds fail {elsewhere:.0%} elsewhere. {cure}",
         )
-    if rest := failing[_MOST_HOSTS:]:
-        wasted = sum(hours.hosts[name].wasted for name in rest)
-        yield Saving(wasted, f"Also keep off {some(rest)}, where most runs failed too.")
+    if rest := failing[_MOST_PLACES:]:
+        names, wasted = some(one.name for one in rest), sum(one.cost.wasted for one in rest)
+        yield Saving(wasted, f"Keep off {names}, where most runs failed.")
 
 
 def _habits(report: Report) -> Iterator[Saving]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from crabwrap.analysis.cost import Cost, core_unit, show_cost
 from crabwrap.analysis.report import Report
+from crabwrap.analysis.report.hours import Failing
 from crabwrap.analysis.report.savings import kept_out
 from crabwrap.core.text import counted, some
 
@@ -53,8 +54,8 @@ def tables(report: Report) -> list[Table]:
     found = [
         _table("cause", hours.causes, runs),
         _table("kind", hours.kinds, runs),
-        _table("host", hours.hosts, on_host, hours.failing_hosts()),
-        _table("site", hours.sites, failures),
+        _table("host", hours.hosts.costs, on_host, hours.hosts.failing()),
+        _table("site", hours.sites.costs, failures, hours.sites.failing()),
         _table("source", sources if len(sources) > 1 and hours.total.runs else {}, runs),
     ]
     return [table for table in found if table]
@@ -64,12 +65,12 @@ def _table(
     noun: str,
     costs: Mapping[str, Cost],
     about: Callable[[str, Cost], str],
-    failing: Sequence[str] = (),
+    failing: Sequence[Failing] = (),
 ) -> Table | None:
-    """A failing host comes first, though it often fails too quickly to waste much."""
+    """A failing place comes first, though it often fails too quickly to waste much."""
     if not any(costs):
         return None
-    first = set(failing)
+    first = {place.name for place in failing}
     names = sorted(costs, key=lambda n: (n not in first, -costs[n].wasted, -costs[n].spent, n))
     rows = [
         Row(name or "not recorded", about(name, costs[name]), costs[name], name in first)
@@ -105,7 +106,7 @@ def what_is_counted(report: Report) -> Iterator[str]:
         yield f"No length is recorded for {attempts}, as when a job never started."
     if again := [subject.label for subject in dags if subject.is_log_partial]:
         yield (
-            f"The event log of an earlier run of {some(again)} is gone. Of that run, a node of"
+            f"The event log of a run of {some(again)} is gone. Of that run, a node of"
             " several jobs counts as one job, and a node with no hooks, such as FINAL, is left out."
         )
     if plain := [subject.label for subject in dags if subject.has_plain_past]:
