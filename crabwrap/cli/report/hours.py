@@ -87,11 +87,14 @@ def _table(
 def in_unit_of(total: float) -> Callable[[float], str]:
     """Words core-seconds as a bare figure, in the one unit that all the tables have."""
     _, length = core_unit(total)
-    digits = int(length > 1)
+    digits = int(length > 1 and total < 10_000 * length)
+    least = 10**-digits
 
     def figure(seconds: float) -> str:
         amount = seconds / length
-        return "<0.1" if 0 < amount < 0.05 else f"{amount:,.{digits}f}" if amount else "0"
+        if 0 < amount <= least / 2:
+            return f"<{least}"
+        return f"{amount:,.{digits}f}" if amount else "0"
 
     return figure
 
