@@ -16,8 +16,8 @@ TRACEBACK = (
 )
 
 
-def outcomes(nodes, slots=100, seed=0):
-    """Dicts, in the order in which the attempts ended."""
+def outcomes(nodes, slots=100, seed=0, shares=KINDS):
+    """Dicts, in the order in which the attempts ended. `shares` are of each sort of node."""
     rng, replayer = random.Random(seed), Replayer(load_policy("default"))
     running, jobs, started = [], 0, 0
 
@@ -31,7 +31,7 @@ def outcomes(nodes, slots=100, seed=0):
     now = START
     while running or started < nodes:
         while len(running) < slots and started < nodes:
-            (kind,) = rng.choices(list(KINDS), KINDS.values())
+            (kind,) = rng.choices(list(shares), shares.values())
             start(now, f"fit_{started}", kind, rng.choice((1024, 2048, 2048, 4096, 8192)))
             started += 1
         now, _, outcome, kind, size = heapq.heappop(running)

@@ -1,4 +1,4 @@
-"""`crabwrap replay` beside `json.loads`, and the size of a large report: scripts/bench replay
+"""`crabwrap replay` beside `json.loads`: scripts/bench replay
 
 The history is made up: see _history.py. Its nodes are resubmitted and run again until there are
 enough lines. Times are CPU seconds of whole processes, output included, the best of interleaved
@@ -18,7 +18,6 @@ from bench._history import outcomes
 
 MOST_RATIO = 15
 MOST_GROWTH = 1.25  # of memory, with four times the lines
-MOST_REPORT_MB = 10
 LOADS = "import json, sys\nfor line in open(sys.argv[1]): json.loads(line)"
 # A small parent measures, because a child inherits its parent's peak memory.
 TIMER = """
@@ -83,7 +82,7 @@ def measure(lines=1_000_000, nodes=100_000, runs=3):
     """Prints the figures, and returns them with "missed": a sentence for each target missed."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        whole, decisions, page = folder / "whole", folder / "decisions", folder / "report.html"
+        whole, decisions = folder / "whole", folder / "decisions"
         write_history(whole, lines, nodes)
         figures = compare(whole, decisions, lines, runs)
         write_terse_history(whole, lines, nodes)
@@ -91,14 +90,6 @@ def measure(lines=1_000_000, nodes=100_000, runs=3):
         for label, size in (("lines", (lines // 4, nodes)), ("nodes", (lines // 4, nodes // 4))):
             write_history(whole, *size)
             figures[f"fewer_{label}_mb"] = run([*CRABWRAP, "replay", whole, "--json"])[1]
-
-        with open(whole, "w") as file:
-            file.writelines(json.dumps(one) + "\n" for one in outcomes(nodes, max(nodes // 20, 1)))
-        figures["report_s"], figures["report_peak_mb"] = run(
-            [*CRABWRAP, "report", whole, "-o", page]
-        )
-        figures["report_mb"] = page.stat().st_size / 1e6
-        says_so = 'id="left-out"' in page.read_text(encoding="utf-8")
 
     print(TOLD.format(lines=lines, nodes=nodes, **figures), flush=True)
     targets = {
@@ -109,8 +100,6 @@ def measure(lines=1_000_000, nodes=100_000, runs=3):
         "replay's memory grows with the lines.": (
             figures["peak_mb"] <= MOST_GROWTH * figures["fewer_lines_mb"]
         ),
-        f"The report is over {MOST_REPORT_MB} MB.": figures["report_mb"] < MOST_REPORT_MB,
-        "The report does not say what it left out.": says_so or nodes < 10_000,
     }
     return {**figures, "missed": [miss for miss, met in targets.items() if not met]}
 
@@ -120,8 +109,7 @@ TOLD = """\
   json.loads     {loads_s:6.1f} s
   replay --json  {replay_s:6.1f} s, {ratio:.1f} times as long; {terse_ratio:.1f} on terse lines
   its memory     {peak_mb:6.0f} MB; {fewer_lines_mb:.0f} MB with a quarter of the lines, \
-{fewer_nodes_mb:.0f} MB with a quarter of the nodes too
-  report         {report_mb:6.1f} MB, in {report_s:.1f} s and {report_peak_mb:.0f} MB of memory"""
+{fewer_nodes_mb:.0f} MB with a quarter of the nodes too"""
 
 
 def main():

@@ -1,4 +1,4 @@
-"""Shows how wrap, status, replay and the report grow with the DAG, or with a submit file."""
+"""Shows how wrap, status and replay grow with the DAG, or with a submit file."""
 
 from __future__ import annotations
 
