@@ -16,8 +16,16 @@ from crabwrap.analysis.dagman import (
 )
 from crabwrap.analysis.idle import why_idle
 from crabwrap.analysis.standing import Failure, NodeStatus, Status
+from crabwrap.analysis.unsent import unsent
 from crabwrap.analysis.usage import Usage
-from crabwrap.analysis.waits import barred_in, what_it_avoids, why_held, why_queued
+from crabwrap.analysis.waits import (
+    barred_in,
+    pause_in_queue,
+    pause_in_words,
+    pause_on,
+    what_it_avoids,
+    why_held,
+)
 from crabwrap.condor.classads import evaluated
 from crabwrap.condor.dagman import rescue_written, said_last, submitted_as
 from crabwrap.condor.events import jobs_by_node
@@ -93,7 +101,7 @@ def status_of(paths: Paths, ask: bool = True, above: Sequence[str] = ()) -> Stat
     damaged: list[str] = []
     tokens = _read_states(status, run, damaged)
     _read_dagmans_files(status, run, tokens)
-    status.warnings += _troubles(status, damaged)
+    status.warnings += [*_troubles(status, damaged), *unsent(status)]
     if ask and dagman.is_alive:
         status.note_unmatched(why_idle(status, run, barred_in(status)))
     for name, source in graph.subdags.items():
@@ -190,7 +198,7 @@ def _read_states(status: Status, run: DagRun, damaged: list[str]) -> dict[str, s
                     wait.not_before,
                 )
             elif held := why_held(status, node):
-                shown.state, shown.reason = "waiting", held
+                shown.state, shown.reason, shown.pause = "waiting", held, pause_on(status, node)
         elif node.state != "started" and not node.is_renewed_by(renewals):
             shown.state = node.state
         if len(node.entries) > 1 or not node.last_attempt or node.last_attempt.decision.cause:
@@ -207,6 +215,8 @@ def _note_failures(status: Status, shown: NodeStatus, node: Node) -> None:
         shown.avoids = what_it_avoids(status, node)
     for attempt in node.attempts:
         findings, site = attempt.outcome.findings, attempt.outcome.site
+        if attempt.decision.cause:
+            shown.failed_at = (*shown.failed_at, attempt.outcome.host, site)
         if isinstance(findings.get("bad_file"), str):
             facts = status.bad_files.setdefault(findings["bad_file"], {"kind": None, "sites": []})
             if facts["kind"] in (None, "suspicious"):
@@ -265,7 +275,8 @@ def _read_log(status: Status, run: DagRun, tokens: dict[str, str]) -> None:
             elif node.state == "idle" and name in tokens:
                 if time.time() > (jobs[0].submitted or 0) + status.policy.pool.patience * 1.5 + 300:
                     node.avoids = ""  # that has lapsed
-                node.reason = why_queued(status, jobs[0].notes.get("work", "")) or node.reason
+                node.pause = pause_in_queue(status, jobs[0].notes.get("work", ""))
+                node.reason = pause_in_words(node.pause) if node.pause else node.reason
         elif name in tokens:
             if is_alive:  # until its POST has spoken
                 node.state = "failed" if judged == 2 else "running"
@@ -366,7 +377,6 @@ def _troubles(status: Status, damaged: list[str]) -> Iterator[str]:
         yield f"The hooks of {some(troubled)} cannot finish: {said or 'is the disk full?'}"
         for name in troubled:
             if status.nodes[name].state in ("pending", "running") and status.dagman.is_alive:
-                status.nodes[name].state, status.nodes[name].reason = (
-                    "waiting",
-                    "Its hook cannot finish.",
-                )
+                node = status.nodes[name]
+                node.state, node.reason = "waiting", "Its hook cannot finish."
+                node.is_in_trouble = True

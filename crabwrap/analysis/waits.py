@@ -2,13 +2,24 @@
 
 from __future__ import annotations
 
+import time
+
 from crabwrap.analysis.fit import Barred
 from crabwrap.analysis.standing import Status
 from crabwrap.core.learn import door
-from crabwrap.core.learn.knowledge import Doubt, Pause
+from crabwrap.core.learn.knowledge import Bar, Doubt, Pause
 from crabwrap.core.node import Node
-from crabwrap.core.text import some
+from crabwrap.core.text import LONGEST_MESSAGE, shortened, some
 from crabwrap.core.units import show_time
+
+LONGEST_LINE = LONGEST_MESSAGE + 200  # a message, and what we say around it
+
+
+def clock(moment: float, dated: bool = False) -> str:
+    """Local time, with the date unless it is today's."""
+    then = time.localtime(moment)
+    is_today = then[:3] == time.localtime()[:3] and not dated
+    return time.strftime("%H:%M:%S" if is_today else "%Y-%m-%d %H:%M", then)
 
 
 def kind_in_words(name: str) -> str:
@@ -24,6 +35,21 @@ def pause_in_words(pause: Pause) -> str:
     return f"{who} that have failed twice are paused by the breaker: {pause.why}."
 
 
+def pause_with_its_end(status: Status, pause: Pause) -> str:
+    trial = "" if pause.is_local else f" Next trial: {clock(pause.next_trial)}."
+    ends = clock(door.pause_ends(pause, status.policy))
+    end = f"It ends at {ends}, unless more fail" if pause.is_local else f"It ends by {ends}"
+    return f"{shortened(pause_in_words(pause), LONGEST_LINE)}{trial} {end}."
+
+
+def bar_in_words(status: Status, level: str, name: str, bar: Bar) -> str:
+    until = f"in quarantine until {clock(bar.until)}" if bar.until else "out"
+    whom = some(list(filter(None, map(status.kind_name, bar.works))))
+    until += f", for {whom}" if whom else ""
+    until += ", from your experience" * bar.is_inherited
+    return shortened(f"The {level} {name} is {until}: {bar.why}", LONGEST_LINE)
+
+
 def doubt_in_words(doubt: Doubt) -> str:
     who = kind_in_words(doubt.name)
     return f"{who} wait while a few retry, since none has recovered from {doubt.text}"
@@ -33,18 +59,24 @@ def why_held(status: Status, node: Node) -> str | None:
     """For a node that is due for its retry."""
     if not status.dagman.is_alive:
         return None
-    knowledge, waits = status.knowledge, door.waits(status.knowledge)
-    if doubt := door.doubt_of(knowledge, node):
+    if doubt := door.doubt_of(status.knowledge, node):
         return doubt_in_words(doubt)
-    if node.held_until(waits) is not None:
-        return pause_in_words(knowledge.pauses[node.wait_keys[0]])
-    return None
+    pause = pause_on(status, node)
+    return pause_in_words(pause) if pause else None
 
 
-def why_queued(status: Status, work: str) -> str | None:
-    """For an idle job of this kind."""
+def pause_on(status: Status, node: Node) -> Pause | None:
+    """The pause that holds back its retry."""
+    knowledge = status.knowledge
+    if door.doubt_of(knowledge, node) or node.held_until(door.waits(knowledge)) is None:
+        return None
+    return knowledge.pauses[node.wait_keys[0]]
+
+
+def pause_in_queue(status: Status, work: str) -> Pause | None:
+    """The pause that holds back an idle job of this kind."""
     pause = status.knowledge.pauses.get(work)
-    return pause_in_words(pause) if pause and door.holds_all(pause) else None
+    return pause if pause and door.holds_all(pause) else None
 
 
 def what_it_avoids(status: Status, node: Node) -> str:

@@ -3,23 +3,29 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
 from crabwrap.analysis.cures import MOST_FAILED_GROUPS, MOST_GROUPS, next_steps
 from crabwrap.analysis.groups import Group, groups_of, some_nodes
 from crabwrap.analysis.standing import Status
-from crabwrap.analysis.waits import doubt_in_words, kind_in_words, pause_in_words
-from crabwrap.cli.terminal import clock, text
-from crabwrap.core.learn import door
+from crabwrap.analysis.waits import (
+    LONGEST_LINE,
+    bar_in_words,
+    clock,
+    doubt_in_words,
+    kind_in_words,
+    pause_with_its_end,
+)
+from crabwrap.cli.terminal import text
 from crabwrap.core.learn.knowledge import Size
-from crabwrap.core.text import LONGEST_MESSAGE, counted, shortened, some
+from crabwrap.core.text import counted, shortened, some
 from crabwrap.core.units import show_amount
 from crabwrap.store.paths import short_path
 
 _MOST_LINES = 6  # in a section that lists no groups
-_LONGEST = LONGEST_MESSAGE + 200  # a message, and what we say around it
+_WIDEST = 50  # a longer path pushes its own line out, and no other
 _STYLES = {
     "succeeded": "green",
     "failed": "red",
@@ -85,21 +91,50 @@ def view(status: Status) -> Text:
     return Text("\n").join(lines)
 
 
+def overview(statuses: Sequence[Status]) -> Text:
+    """One line for each DAG."""
+    rows = [
+        (
+            _state(each),
+            text(each.dagman.cluster or "-"),
+            text(short_path(each.paths.source), "bold"),
+        )
+        for each in statuses
+    ]
+    for column in zip(*rows):
+        width = min(max(cell.cell_len for cell in column), _WIDEST)
+        for cell in column:
+            cell.pad_right(max(width - cell.cell_len, 0) + 2)
+    lines = []
+    for status, row in zip(statuses, rows):
+        notes = [f"Needs you: {', '.join(status.needs)}"] * bool(status.needs)
+        notes += ["Paused by the breaker"] * any(each.is_paused for each in status.with_inner())
+        notes += ["Without crabwrap"] * status.is_plain
+        notes += [_ENDS[status.dagman.state]] if status.dagman.state in ("removed", "died") else []
+        notes += [counted(n, "warning")] if (n := len(list(_warnings(status)))) else []
+        lines.append(Text.assemble(*row, counts_line(status), *(text(f". {n}") for n in notes)))
+    return Text("\n").join(lines)
+
+
+def _state(status: Status) -> Text:
+    state = "halted" if status.is_halted and status.state != "held" else status.state
+    return text(state, _STYLES.get(state, ""))
+
+
 def _title(status: Status) -> Text:
     dagman = status.dagman
     about = _ENDS.get(dagman.state, f"DAGMan {dagman.cluster}")
     if dagman.state == "held":
         about += f": {dagman.note}"
     about += ", without crabwrap" * status.is_plain
-    name, state = text(short_path(status.paths.source), "bold"), status.state
-    if status.is_halted and state != "held":
-        state = "halted"
-        about += ": running jobs finish, and then it ends" * dagman.is_alive
-    return Text.assemble(name, ": ", text(state, _STYLES.get(state, "")), text(f" ({about})"))
+    if status.is_halted and dagman.state == "running":
+        about += ": running jobs finish, and then it ends"
+    name = text(short_path(status.paths.source), "bold")
+    return Text.assemble(name, ": ", _state(status), text(f" ({about})"))
 
 
 def _line(message: str, style: str = "") -> Text:
-    return text(shortened(message, _LONGEST), style)
+    return text(shortened(message, LONGEST_LINE), style)
 
 
 def _section(heading: str, lines: list[Text]) -> list[Text]:
@@ -141,24 +176,16 @@ def _learned(top: Status) -> Iterator[str]:
     for status in top.with_inner():
         knowledge = status.knowledge
         for pause in knowledge.pauses.values() if status.dagman.is_alive else ():
-            trial = "" if pause.is_local else f" Next trial: {clock(pause.next_trial)}."
-            ends = clock(door.pause_ends(pause, status.policy))
-            end = f"It ends at {ends}, unless more fail" if pause.is_local else f"It ends by {ends}"
-            yield f"{shortened(pause_in_words(pause), _LONGEST)}{trial} {end}."
+            yield pause_with_its_end(status, pause)
         for doubt in knowledge.doubts.values() if status.dagman.is_alive else ():
             when = f" after {clock(doubt.until)}" if doubt.until > time.time() else ""
-            said = shortened(doubt_in_words(doubt), _LONGEST)
+            said = shortened(doubt_in_words(doubt), LONGEST_LINE)
             yield f"{said}. If those few fail{when}, they all do."
         avoiding = [node for node in status.nodes.values() if node.avoids and node.state == "idle"]
         if avoiding:
             yield f"{some_nodes([node.name for node in avoiding])}: {avoiding[0].avoids}"
         for level, bars in knowledge.barred.items():
-            for name, bar in bars.items():
-                until = f"in quarantine until {clock(bar.until)}" if bar.until else "out"
-                whom = some(list(filter(None, map(status.kind_name, bar.works))))
-                until += f", for {whom}" if whom else ""
-                until += ", from your experience" * bar.is_inherited
-                yield shortened(f"The {level} {name} is {until}: {bar.why}", _LONGEST)
+            yield from (bar_in_words(status, level, *each) for each in bars.items())
         for work, sizes in knowledge.sizes.items():
             amounts = " and ".join(_size_in_words(*each) for each in sizes.items())
             is_inherited = any(size.is_inherited for size in sizes.values())

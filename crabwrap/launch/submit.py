@@ -25,6 +25,7 @@ from crabwrap.launch.progress import (
     refuse_if_discarded,
     refuse_if_succeeded,
 )
+from crabwrap.launch.watching import start_watching
 from crabwrap.launch.wrap import wrap_for_run
 from crabwrap.store.experience import Experience
 from crabwrap.store.files import remove
@@ -144,7 +145,11 @@ def submit(paths: Paths, flags: Sequence[str], directory: str) -> int | None:
         cluster = _hand_over(paths, flags, directory, last)
         if not paths.by_hand:
             link_ahead(folder, load_wrapping(folder), flags)
-        return cluster
+        if cluster:
+            Experience().note_run(folder, paths.source)
+    if cluster:
+        start_watching(paths)
+    return cluster
 
 
 def _note_submission(paths: Paths, flags: Sequence[str], directory: str) -> None:
