@@ -11,6 +11,7 @@ import click
 from crabwrap.analysis.sources import Source, open_sources
 from crabwrap.cli.terminal import warn
 from crabwrap.core.outcome import Outcome, Resubmit
+from crabwrap.loading.lookup import found_policy
 from crabwrap.loading.policy_file import load_policy
 
 _BATCH = 200
@@ -22,7 +23,7 @@ pool_option = click.option(
     "--policy",
     metavar="P",
     type=click.Path(),
-    default="default",
+    default=found_policy,
     help="A policy whose [pool] names the site and runtime attributes in HTCondor's own records.",
 )
 

@@ -83,8 +83,9 @@ def test_a_hold_that_was_released_is_no_failure(history):
     assert "hold_code" not in history(ad(2, LastHoldReasonCode=34, LastJobStatus=2))[0]
 
 
-def test_dagman_itself_and_running_jobs_are_left_out(history):
-    lines = history(ad(1, None, Cmd="/bin/condor_dagman"), ad(2, JobStatus=2), ad(3, None))
+def test_dagman_its_watcher_and_running_jobs_are_left_out(history):
+    ours = ad(1, None, Cmd="/bin/condor_dagman"), ad(4, None, CrabwrapWatches=1)
+    lines = history(*ours, ad(2, JobStatus=2), ad(3, None))
     assert [line["node"] for line in lines] == ["3.0"]
 
 

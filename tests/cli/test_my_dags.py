@@ -129,3 +129,9 @@ def test_a_broken_one_is_an_error_and_not_passed_over(project):
 def test_hooks_that_name_no_policy_find_it_too(project):
     write_policy(lookup.users_file(), '[[rule]]\nname = "mine"\naction = "park"')
     assert settle(project.path / "state", {"node": "A", "exit_code": 1}).rule == "mine"
+
+
+def test_a_history_with_no_dag_is_replayed_under_it(project):
+    write_policy(lookup.users_file(), '[[rule]]\nname = "mine"\naction = "park"')
+    done = invoke(["replay", "-", "--json"], input='{"node": "A", "exit_code": 1}')
+    assert json.loads(done.stdout)["rule"] == "mine"

@@ -18,6 +18,7 @@ from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.node import Attempt
 from crabwrap.core.policy import Policy
 from crabwrap.loading.cache import policy_in_force
+from crabwrap.loading.lookup import found_policy
 from crabwrap.loading.policy_file import load_policy
 from crabwrap.store.folder import Folder
 from crabwrap.store.node import all_nodes
@@ -36,9 +37,9 @@ class Source:
     folder: Folder | None = None
 
     def policy(self, given: str | None = None, settings: Sequence[str] = ()) -> Policy:
-        """The given one, else the one that the DAG last had, else `default`."""
+        """The given one, else the one that the DAG last had, else the one found."""
         if given or not self.folder:
-            return load_policy(given or "default", settings)
+            return load_policy(given or found_policy(), settings)
         policy, mistake = policy_in_force(self.folder, keep=False)
         if mistake:
             self.warn(f"{mistake}\nThe last good policy of {self.label} stands in for that file.")

@@ -114,7 +114,8 @@ def _of_node(jobs: list[Outcome]) -> Outcome:
 def _ended(ad: Ad, policy: Policy) -> _EndedJob | None:
     job = job_in(ad, policy, USUAL_SITES)
     is_dagman = (ad.text("Cmd") or "").endswith("condor_dagman")
-    if is_dagman or not (job.is_over or is_held_for_a_failure(job)):
+    is_watcher = ad.whole("CrabwrapWatches") is not None
+    if is_dagman or is_watcher or not (job.is_over or is_held_for_a_failure(job)):
         return None
     dagman = ad.whole("DAGManJobId")
     dag = (ad.text("DAGManNodesLog") or "").replace("/./", "/").removesuffix(".nodes.log")
