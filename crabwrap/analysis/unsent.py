@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Literal
 
 from crabwrap.analysis.cures import as_argument
 from crabwrap.analysis.standing import Status
@@ -10,8 +11,10 @@ from crabwrap.analysis.waits import clock
 from crabwrap.condor.commands import query
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.text import command_line
-from crabwrap.store.notices import load_ledgers, load_watcher_job
+from crabwrap.store.notices import WatcherJob, load_ledgers, load_watcher_job
 from crabwrap.store.paths import Paths, short_path
+
+_REMOVED, _HELD = 3, 5  # as a JobStatus
 
 
 def unsent(status: Status, ask: bool) -> Iterator[str]:
@@ -36,22 +39,21 @@ def why_unwatched(paths: Paths, dagman: int | None, ask: bool = False) -> str | 
         return None
     if job.refusal:
         return f"{said} was refused. {' '.join(job.refusal.split())} To try again: {_notify(paths)}"
-    jobs = watchers_of(dagman) if ask else None
-    if jobs == {}:
+    state = state_of(job) if ask else None
+    if state == "gone":
         return f"{said} has left the queue. To submit another: {_notify(paths)}"
-    if jobs and all(jobs.values()):
-        return f"{said} is held. Release it: condor_release {max(jobs)}"
-    return None
+    return f"{said} is held. Release it: condor_release {job.cluster}" if state == "held" else None
 
 
-def watchers_of(dagman: int) -> dict[int, bool] | None:
-    """Each job's cluster, and whether it is held. None if the schedd does not say."""
-    its, flags = f"CrabwrapWatches =?= {dagman} && JobStatus != 3", "ClusterId,JobStatus"
+def state_of(job: WatcherJob) -> Literal["gone", "held", "well"] | None:
+    """None if the schedd does not say."""
     try:
-        ads = query("condor_q", its, "-attributes", flags, patient=False)
+        its = f"ClusterId == {job.cluster}"
+        ads = query("condor_q", its, "-attributes", "JobStatus", patient=False)
     except CrabwrapError:
         return None
-    return {ad["ClusterId"]: ad["JobStatus"] == 5 for ad in ads}
+    statuses = {ad.get("JobStatus") for ad in ads} - {_REMOVED}
+    return "gone" if not statuses else "held" if _HELD in statuses else "well"
 
 
 def _notify(paths: Paths) -> str:

@@ -8,13 +8,15 @@ DAGMan does. That has few places, so the job gives its own up to any DAGMan that
 from __future__ import annotations
 
 import os
+import re
 import sys
 from urllib.parse import quote
 
-from crabwrap.analysis.unsent import watchers_of
+from crabwrap.analysis.unsent import state_of
 from crabwrap.condor.commands import run_once, some_jobs
 from crabwrap.condor.submit import literal
 from crabwrap.core.errors import CrabwrapError
+from crabwrap.core.text import shortened
 from crabwrap.notify.channels import PASSED_ON
 from crabwrap.store.notices import load_watcher_job, save_watcher_job
 from crabwrap.store.paths import Paths
@@ -33,17 +35,17 @@ def submit_once(paths: Paths, dagman: int, again: bool = False) -> None:
     """
     with paths.folder.lock("launch"):
         job = load_watcher_job(paths.folder)
-        if job.dagman == dagman and not job.refusal and not (again and watchers_of(dagman) == {}):
+        if job.dagman == dagman and job.cluster and not (again and state_of(job) == "gone"):
             return
-        job.dagman, job.refusal = dagman, None
+        job.dagman, job.cluster, job.refusal = dagman, None, None
         try:
-            _submit(paths, dagman)
+            job.cluster = _submit(paths, dagman)
         except CrabwrapError as error:
             job.refusal = str(error)
         save_watcher_job(paths.folder, job)
 
 
-def _submit(paths: Paths, dagman: int) -> None:
+def _submit(paths: Paths, dagman: int) -> int:
     state, *dags = (quote(os.fsencode(p)) for p in (paths.folder.path, paths.source, paths.wrapped))
     words = ["-m", "crabwrap.notify", state, str(dagman), *dags]
     passed = [*PASSED_ON, "_CONDOR_*", *(f"!_CONDOR_{name}" for name in _DAGMANS_OWN)]
@@ -61,7 +63,11 @@ def _submit(paths: Paths, dagman: int) -> None:
         f"MY.CrabwrapWatches = {dagman}",
         "MY.DisableCoolDown = true",
     ]
-    run_once(["condor_submit", *lines, "-file", os.devnull, "-queue", "1"], "/", timeout=60)
+    argv = ["condor_submit", "-terse", *lines, "-file", os.devnull, "-queue", "1"]
+    said = run_once(argv, "/", timeout=60)
+    if not (cluster := re.search(r"(?m)^([0-9]+)\.0 - ", said)):
+        raise CrabwrapError(f"condor_submit named no job. It said: {shortened(said)}")
+    return int(cluster[1])
 
 
 def _arguments(*words: str) -> str:

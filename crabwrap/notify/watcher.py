@@ -19,16 +19,17 @@ from crabwrap.analysis.status import status_of
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.notify import job
 from crabwrap.notify.counts import Counts, counts_by_dagman, set_counts
-from crabwrap.notify.sending import tell
+from crabwrap.notify.sending import Outbox
 from crabwrap.store.files import remove, stamp, write_text
 from crabwrap.store.paths import Paths
 
 _TICK_S = 1
-# On a shared access point it gets this share of a core, however large and busy the DAG. It can
-# save up a little, so that it is prompt where little happens.
+# On a shared access point it gets this share of a core, however busy the DAG. It can save up a
+# little, so that it is prompt where little happens.
 _SHARE, _MOST_SAVED_S = 0.01, 2
+_LONGEST_REST_S = 600  # for one look, so that even the largest DAG is heard from
 _LEAST_COST_S = 0.05  # of a look, which bounds our edits of the queue as well
-_ASK_FIRST_S, _ASK_EVERY_S = 10, 180  # whether DAGMan is still there, and why jobs are idle
+_ASK_FIRST_S, _ASK_EVERY_S = 10, 180  # whether DAGMan is there, why jobs idle, who waits for us
 
 
 @dataclass
@@ -38,60 +39,61 @@ class Watcher:
     _family: list[Paths] = field(default_factory=list)
     _seen: object = None  # how its files stood at the last look
     _counts: dict[int, Counts] = field(default_factory=dict)  # as the schedd has them
+    _outbox: Outbox | None = None  # None if the policy has no [notify]
     _next_notice: float = math.inf
     _next_ask: float = math.inf
     _rested: float = 0  # when the share has paid for all looks so far
-    _is_needed: bool = True
-    _notifies: bool = False
     _refusals: int = 0
-    _has_died: bool = False
+    _has_died: bool = False  # DAGMan, which only the schedd can tell
 
     def run(self) -> bool:
         """Returns whether it has only made way, and is to run again."""
         self._family, log = [self.paths, *self.paths.inner()], None
         started = time.time()
+        may_stay = started + _ASK_FIRST_S
         while os.path.isdir(self.paths.folder.nodes) and not self._is_relieved():
             now, last_log, log = time.time(), log, stamp(f"{self.paths.wrapped}.dagman.log")
             is_rested = now >= self._rested - _MOST_SAVED_S / _SHARE
-            has_news = self._files() != self._seen
-            if is_rested and not (self._is_needed or (has_news and self._notifies)):
+            has_news, ask = self._files() != self._seen, now >= self._next_ask
+            if last_log and is_rested and not (self._is_needed or (has_news and self._outbox)):
                 break
-            ask = now >= self._next_ask
             if log != last_log or (is_rested and (has_news or ask or now >= self._next_notice)):
                 if not self._look(ask):
                     break
-                if ask and self.dagman and job.is_in_the_way(started):
+            elif self._outbox and now >= self._next_notice:
+                self._next_notice = self._outbox.send_due()
+            if self.dagman and now >= may_stay:
+                if job.is_in_the_way(started):
                     return True
+                may_stay = now + _gap_s(now - started)
             time.sleep(_TICK_S)
         return False
+
+    @property
+    def _is_needed(self) -> bool:
+        has_plans = min(self._next_ask, self._next_notice) < math.inf
+        return has_plans or any(map(any, self._counts.values()))
 
     def _look(self, ask: bool) -> bool:
         """Returns False once the run has ended, and its notices are sent or given up."""
         began, self._seen = _cpu_seconds(), self._files()
         status = status_of(self.paths, ask or self._has_died)
-        dagman, now = status.dagman, time.time()
-        self._has_died = dagman.state == "died"  # which only the schedd can tell
+        dagman, now, notifies = status.dagman, time.time(), status.policy.notify.channels
+        self._has_died = dagman.state == "died"
         if self.dagman and dagman.cluster != self.dagman:
             return False
-        self._notifies = bool(status.policy.notify.channels)
         counts = counts_by_dagman(status)
         self._set(counts, again=ask)
-        if not (self._notifies and dagman.is_alive and dagman.cluster):
+        if not (dagman.is_alive and dagman.cluster and (notifies or counts != self._counts)):
             self._next_ask = math.inf
         elif ask or self._next_ask == math.inf:
-            # Mistakes in requirements mostly show early on.
-            age = now - dagman.submitted if ask else 0
-            self._next_ask = now + min(max(age / 4, _ASK_FIRST_S), _ASK_EVERY_S)
-            if not self.dagman:
+            self._next_ask = now + _gap_s(now - dagman.submitted if ask else 0)
+            if notifies and not self.dagman:
                 job.submit_once(self.paths, dagman.cluster)
-        self._next_notice = tell(status, ask) if self._notifies else math.inf
-        self._is_needed = (
-            min(self._next_ask, self._next_notice) < math.inf
-            or any(map(any, counts.values()))
-            or counts != self._counts
-        )
+        self._outbox = Outbox.after(status, ask) if notifies else None
+        self._next_notice = self._outbox.send_due() if self._outbox else math.inf
         cost = max(_cpu_seconds() - began, _LEAST_COST_S)
-        self._rested = max(self._rested, now) + cost / _SHARE
+        self._rested = max(self._rested, now) + min(cost / _SHARE, _LONGEST_REST_S)
         return not dagman.has_ended or self._next_notice < math.inf
 
     def _set(self, counts: dict[int, Counts], again: bool) -> None:
@@ -131,6 +133,11 @@ class Watcher:
                 return False
         except BlockingIOError:
             return not self.dagman
+
+
+def _gap_s(age_s: float) -> float:
+    """Between questions to the schedd. Mistakes, as in a job's requirements, mostly show early."""
+    return min(max(age_s / 4, _ASK_FIRST_S), _ASK_EVERY_S)
 
 
 def _cpu_seconds() -> float:

@@ -26,6 +26,7 @@ class WatcherJob(Record):
     """Written under the lock "launch"."""
 
     dagman: int | None = None  # for whose run it was submitted
+    cluster: int | None = None
     refusal: str | None = None  # by the schedd
     ends: list[Concern] = []  # of runs that the next one followed before a watcher saw them end
 

@@ -13,7 +13,7 @@ from crabwrap.core.outcome import Resubmit
 from crabwrap.hooks import summon
 from crabwrap.launch.resubmit import record_resubmit
 from crabwrap.launch.watching import note_end
-from crabwrap.notify.sending import tell
+from crabwrap.notify.sending import Outbox
 from crabwrap.store.folder import Folder
 from crabwrap.store.notices import load_watcher_job, save_watcher_job
 from crabwrap.store.paths import locate
@@ -44,7 +44,7 @@ class Watched(Offline):
             with self.monkeypatch.context() as patched:
                 patched.setattr(time, "time", lambda: real() + self.ahead_s)
                 status = status_of(locate(self.path / "my.dag"), ask=False)
-                self.next_notice = tell(status, has_asked=False)
+                self.next_notice = Outbox.after(status, has_asked=False).send_due()
         return [(n["event"], n["count"]) for n in notices(self.project)[before:]]
 
     def warnings(self):

@@ -174,3 +174,16 @@ def test_the_watcher_gives_its_place_to_a_dagman(project, own_pool):
     project.write("go", "")
     project.until(lambda: notices(project))
     assert events(project) == ["ended"]
+
+
+@pytest.mark.thorough
+def test_a_schedd_that_refuses_the_watchers_job_costs_only_the_end(project, own_pool):
+    own_pool("""
+        SUBMIT_REQUIREMENT_NAMES = Known
+        SUBMIT_REQUIREMENT_Known = isUndefined(CrabwrapWatches)
+    """)
+    project.job("a", submit=NEEDS_INPUT)
+    project.dag("JOB A a.sub")
+    assert "was refused" in project.crabwrap("submit", "my.dag", *TO_A_FILE).stderr
+    project.until(lambda: notices(project, "parked"))
+    assert "No notice will come of its end" in project.screen()
