@@ -107,6 +107,8 @@ def job_in(ad: Ad, policy: Policy, other_sites: Sequence[str] = ()) -> Job:
             job.signal = ad.whole("ExitSignal")
         else:
             job.exit_code = ad.whole("ExitCode")
+        if job.exit_code is None and job.signal is None and ad.value("IsNoopJob") is True:
+            job.exit_code = 0  # as its events have it
     earlier = (ad.amount("RemoteWallClockTime") or 0) - (job.ran_s or 0)
     if earlier > 0 and (ad.whole("NumJobStarts") or 0) > 1:
         stop: dict[str, object] = {"checkpointed": "SuccessCheckpointExitCode" in ad.classad}

@@ -14,11 +14,14 @@ from crabwrap.core.text import command_line, counted, printable
 MOST_NAMES = 20
 _MOST_CONCERNS = 6
 _HEADLINES = {  # while it lasts, and once it has passed
-    "parked": ("{} parked, waiting for you", "{} had parked"),
-    "paused": ("paused, with {} waiting", "it had paused, with {} waiting"),
-    "quarantined": ("jobs are kept off a place where {} failed", "a place had failed {}"),
-    "stuck": ("{} idle, with no known machine to match", "{} had no known machine to match"),
-    "failed": ("{} failed for good", "{} had failed"),
+    "parked": ("{} parked, waiting for you", "{} had parked, but that has passed"),
+    "paused": ("paused, with {} waiting", "a pause of {} has ended"),
+    "quarantined": (
+        "jobs are kept off a place where {} failed",
+        "a place had failed {}, and is open again",
+    ),
+    "stuck": ("{} idle, with no known machine to match", "{} had no machine, but that has passed"),
+    "failed": ("{} failed for good", "{} had failed, before a resubmit"),
 }
 
 
@@ -44,7 +47,7 @@ def notice_of(event: str, dag: str, concerns: Sequence[Concern]) -> Notice:
     else:
         has_passed = concerns[0].has_passed  # and so have all the others
         said = _HEADLINES[event][has_passed].format(counted(len(nodes), "node"))
-        headline = f"{os.path.basename(dag)}: {said}{', but that has passed' * has_passed}."
+        headline = f"{os.path.basename(dag)}: {said}."
         lines = [line for each in shown for line in _lines(each, dag)]
     if rest := len(concerns) - len(shown):
         lines.append(f"  and {rest:,} more of other sorts")
@@ -73,5 +76,6 @@ def _lines(concern: Concern, top: str) -> list[str]:
     if concern.event in ("parked", "failed", "stuck"):
         first = f"{len(concern.nodes):,} x {first}"
     who = some_nodes(list(concern.nodes)) + f" in {concern.dag}" * (concern.dag != top)
-    others = [who.strip(), *others, "This has passed since." * concern.has_passed]
+    since = "Resubmitted since." if concern.event == "failed" else "This has passed since."
+    others = [who.strip(), *others, since * concern.has_passed]
     return [f"  {first}", *(f"      {line}" for line in others if line)]

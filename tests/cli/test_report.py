@@ -4,6 +4,8 @@ import json
 
 import pytest
 from analysis.made import Log, as_text, crabwrap, write_state
+from offline import event
+from offline import exited as ended
 from report_page import Page
 
 from crabwrap.analysis.report import troubles
@@ -97,6 +99,84 @@ def test_a_place_is_blamed_only_by_a_kind_that_does_better_elsewhere():
     assert blamed() == []
     assert blamed(succeeded(host="gpu2", site="C", work_name="b")) == ["B"]
     assert blamed(*[succeeded(host="gpu2", site="B", work_name="b")] * 20) == ["gpu0", "gpu1"]
+
+
+def runs(host, failed, fine=0, **facts):
+    lines = [*[exited(1)] * failed, *[succeeded()] * fine]
+    name = f"{host}{facts.get('work_name', '')}"
+    return [line.replace(node=f"{name}-{n}", host=host, **facts) for n, line in enumerate(lines)]
+
+
+def on_hosts(count, *counts, **facts):
+    return [line for n in range(count) for line in runs(f"wn{n}", *counts, **facts)]
+
+
+@pytest.mark.parametrize(
+    "lines, blamed",
+    [
+        pytest.param(
+            [*runs("bad", 60, site="A", work_name="a"),
+             *runs("far", 0, 50, site="B", work_name="a"),
+             *on_hosts(10, 0, 2, site="A", work_name="a")],
+            ["bad"], id="one black hole in a site",
+        ),
+        pytest.param(
+            [*runs("b1", 100, work_name="a"), *runs("b2", 100, work_name="a"),
+             *on_hosts(28, 0, 3, work_name="a")],
+            ["b1", "b2"], id="two black holes",
+        ),
+        pytest.param(
+            [*runs("h", 20, work_name="bug"), *runs("h", 0, 1, work_name="good"),
+             *on_hosts(10, 2, work_name="bug"), *on_hosts(10, 0, 20, work_name="good")],
+            [], id="a host that ran much of a bug",
+        ),
+        pytest.param(
+            [*on_hosts(10, 18, 2, work_name="a"), *runs("lucky", 0, 1, work_name="a")],
+            [], id="a kind that mostly fails everywhere",
+        ),
+    ],
+)  # fmt: skip
+def test_only_the_guilty_places_are_blamed(lines, blamed):
+    assert report(lines).all(r"Keep off (\w+)") == blamed
+
+
+def test_jobs_that_a_retry_skipped_have_succeeded_and_were_no_waste():
+    ad = {"JobStatus": 4, "DAGNodeName": "A", "DAGManJobId": 5}
+    ran = {"RemoteWallClockTime": 3, "LastRemoteHost": "wn"}
+    ads = [
+        {**ad, "ClusterId": 7, "ProcId": 0, "ExitCode": 0, **ran},
+        {**ad, "ClusterId": 7, "ProcId": 1, "ExitCode": 1, **ran},
+        {**ad, "ClusterId": 8, "ProcId": 0, "IsNoopJob": True, "RemoteWallClockTime": 0},
+        {**ad, "ClusterId": 8, "ProcId": 1, "ExitCode": 0, **ran},
+    ]
+    page = Page("-", stdin=json.dumps(ads))
+    assert page.headline == "1 of 1 node on record succeeded"
+    assert (page.seconds("spent"), page.seconds("wasted")) == (9, 3)
+    assert list(page.table("host")) == ["wn"]
+
+
+def test_a_sub_dags_dagman_in_a_bare_log_costs_nothing():
+    log = Log().submit(7, "inner").event(1, 7, "Job executing on host: <127.0.0.1:9618>\n")
+    page = Page("-", stdin=log.end(7, 1).run(8, "B", 0).text)
+    assert (page.seconds("spent"), page.seconds("wasted")) == (20, 0) and "inner" in page.nodes
+
+
+def test_sources_that_overlap_are_told_of(tmp_path):
+    for name, node in (("a.log", "A"), ("b.log", "A"), ("c.log", "C")):
+        (tmp_path / name).write_text(Log().run(7, node, 0).text)
+    assert "overlap in 1 attempt" in Page(tmp_path / "a.log", tmp_path / "b.log").text
+    assert "overlap" not in Page(tmp_path / "a.log", tmp_path / "c.log").text
+
+
+def test_a_plain_dags_failures_are_grouped_by_their_errors(tmp_path):
+    (tmp_path / "my.dag").write_text("JOB A a.sub\nJOB B a.sub\nJOB C a.sub\n")
+    log = Log().run(7, "A", 3).run(8, "B", 3).run(9, "C", 4)
+    (tmp_path / "my.dag.nodes.log").write_text(log.text)
+    dagman = event(0, 5, "Job submitted from host: <10.0.0.1:9618>") + ended(5, 1)
+    (tmp_path / "my.dag.dagman.log").write_text(dagman)
+    text = Page(tmp_path / "my.dag").text
+    assert "2 failed The job exited with code 3" in text
+    assert "1 failed The job exited with code 4" in text
 
 
 @pytest.mark.parametrize(

@@ -227,6 +227,8 @@ def the_search_ranks_names_and_knows_causes(page):
     assert search(page, "job_16") == ["job_16", *(f"job_{n}" for n in range(160, 166))]
     assert search(page, "Memory") == ["hungry"]
     assert search(page, "memory fine") == search(page, "keyerror NODE-17") == ["chatty"]
+    assert search(page, "signal 11") == search(page, "signal") == ["silent"]
+    assert "job_160" in search(page, "exit  127") and search(page, "exit 12") == []
     assert search(page, "parked") == ["starved"]
     assert search(page, "budget") == [] and page.inner_text("#found") == "0 of 14 nodes"
 
@@ -294,5 +296,5 @@ def a_narrow_page_fits_and_can_be_read(page):
 
 
 def with_no_script_it_lists_the_worst_nodes(page):
-    assert texts(page, ".node")[0] == "buggy failed exit 3 out of luck"
+    assert texts(page, ".node")[0] == "buggy failed exit 1 3 out of luck"
     assert not page.locator("#search").is_visible()

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from crabwrap.analysis.cost import Cost, Run, earlier_runs, last_run
-from crabwrap.analysis.report.hours import Hours, runs_of
+from crabwrap.analysis.report.hours import Hours, kept_jobs, runs_of
 from crabwrap.analysis.report.subjects import Subject, labels_of
 from crabwrap.analysis.report.troubles import Follower, Timeline, Trouble
 from crabwrap.analysis.sources import Source
@@ -37,6 +37,8 @@ class Report:
     timeline: Timeline = field(default_factory=Timeline)
     troubles: dict[str, list[Trouble]] = field(default_factory=dict)  # by the subject's label
     kinds: Sequence[KindUsage] = ()
+    # With several subjects: which of them first had each job, by its id, node and host.
+    jobs: dict[tuple[str, str, str | None], str] = field(default_factory=dict)
 
 
 def gather(subjects: Sequence[Subject], policy: Policy, now: float) -> Report:
@@ -120,28 +122,42 @@ class _Reader:
 
     def _take(self, entries: Iterable[Entry], usage: Usage) -> set[int]:
         """Returns the attempts' clusters."""
-        clusters = set()
+        clusters, kept = set(), None
         for dag, line, decision in entries:
+            if kept is None:  # a source has filled in `others` by its first entry
+                kept = kept_jobs(self._others.several)
             if isinstance(line, Resubmit):
                 self._follower.resubmitted(dag or self._dag, line)
                 continue
             cluster = (line.job_id or "").partition(".")[0]
             number = int(cluster) if cluster.isdecimal() and len(cluster) < 20 else 0
             clusters.add(number)
-            self._take_attempt(dag or self._dag, line, decision, number, usage)
+            self._take_attempt(dag or self._dag, line, decision, number, usage, kept)
         return clusters
 
     def _take_attempt(
-        self, dag: str, outcome: Outcome, decision: Decision | None, cluster: int, usage: Usage
+        self,
+        dag: str,
+        outcome: Outcome,
+        decision: Decision | None,
+        cluster: int,
+        usage: Usage,
+        kept: set[str | None],
     ) -> None:
         cause, role = decision.cause if decision else cause_of(outcome), self._role(outcome.node)
         if role == "SUBDAG":  # its job is a DAGMan, which holds no slot
             return
-        report, kind = self._report, self._kind_cost(dag, outcome, decision, usage)
+        outcome, report, label = self._named(outcome), self._report, self._subject.label
+        kind = self._kind_cost(dag, outcome, decision, usage)
+        if outcome.job_id and len(report.subjects) > 1:
+            job = outcome.job_id, outcome.node, outcome.host
+            report.hours.repeated += report.jobs.setdefault(job, label) != label
         is_removed = self._status and self._status.dagman.state == "removed"
         if role == "SERVICE" and cause == "removed" and not is_removed:
             cause = None  # DAGMan ends a service so, when the other nodes are done
-        runs = list(runs_of(outcome, cause, self._others.several.pop(cluster, ())))
+        runs = list(runs_of(outcome, cause, self._others.several.pop(cluster, ()), kept))
+        if cluster in self._others.in_schedd and not decision:
+            runs = []
         for run in runs:
             report.hours.add(run, kind, self._subject.cost)
         report.attempts += 1
@@ -153,7 +169,7 @@ class _Reader:
     def _take_unfinished(self, job: Job, is_live: bool) -> None:
         """A job that is still in the queue, or has ended before the others of its node."""
         outcome, hours = recorded_outcome(job, self._policy), self._report.hours
-        if self._role(outcome.node) == "SUBDAG":
+        if self._role(outcome.node) == "SUBDAG" or job.cluster in self._others.in_schedd:
             return
         self._subject.unfinished_jobs += not job.is_over
         runs = list(earlier_runs(outcome))
@@ -168,15 +184,19 @@ class _Reader:
             why = "held" if job.status == "held" else "evicted"
             runs.append(Run(*last_run(outcome)[:3], why if is_wasted else None, is_wasted, False))
         if runs:
-            kind = self._kind_cost(self._dag, outcome, None, self._unadvised)
+            kind = self._kind_cost(self._dag, self._named(outcome), None, self._unadvised)
             for run in runs:
                 hours.add(run, kind, self._subject.cost)
+
+    def _named(self, outcome: Outcome) -> Outcome:
+        """With its kind's name."""
+        if self._status and outcome.work and not outcome.work_name:
+            return outcome.replace(work_name=self._status.kind_name(outcome.work))
+        return outcome
 
     def _kind_cost(
         self, dag: str, outcome: Outcome, decision: Decision | None, usage: Usage
     ) -> Cost:
-        if self._status and outcome.work and not outcome.work_name:
-            outcome = outcome.replace(work_name=self._status.kind_name(outcome.work))
         dag = f"{self._subject.label}:{dag}"
         # The advice leaves out an attempt that failed on a request that we had lowered.
         kind = usage.note(dag, outcome, decision)

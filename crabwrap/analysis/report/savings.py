@@ -42,9 +42,8 @@ def _places(report: Report) -> Iterator[Saving]:
     """These are told even where they cost little: a host that fails at once spends retries."""
     hours, barred = report.hours, kept_out(report)
     sizes = Counter(hours.site_of.values())
-    sites = [
-        site for site in hours.sites.failing() if sizes[site.name] != 1
-    ]  # else its host is told
+    # Of a site with one host, that host is told.
+    sites = [site for site in hours.failing_sites() if sizes[site.name] != 1]
     whole = {site.name for site in sites}
     hosts = [host for host in hours.hosts.failing() if hours.site_of.get(host.name) not in whole]
     failing = [*sites, *hosts]

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, get_args
 
+from crabwrap.analysis.report.hours import with_code
 from crabwrap.analysis.standing import NodeStatus
 from crabwrap.core.decision import Decision
 from crabwrap.core.outcome import Outcome, Resubmit
@@ -53,7 +54,7 @@ class Trouble:
     reason: str = ""  # for that state, as `status` has it
     error: str = ""  # of its latest failure
     causes: list[str] = field(default_factory=list)  # of its failures, the latest last
-    places: list[str] = field(default_factory=list)  # the hosts and sites of those
+    tags: list[str] = field(default_factory=list)  # their hosts, sites and kind, for the search
     wasted: float = 0
     retried: float = 0  # what its attempts after the first failure wasted
     steps: list[Step] = field(default_factory=list)
@@ -119,9 +120,10 @@ class Follower:
         if cause:
             error = failure_line(outcome.replace(cause=cause))
             trouble.error = error or what_happened(outcome, cause)
-            trouble.causes = [*(other for other in trouble.causes if other != cause), cause]
-            places = filter(None, (*trouble.places, outcome.host, outcome.site))
-            trouble.places = list(dict.fromkeys(places))
+            named = with_code(outcome, cause)
+            trouble.causes = [*(other for other in trouble.causes if other != named), named]
+            tags = filter(None, (*trouble.tags, outcome.host, outcome.site, outcome.work_name))
+            trouble.tags = list(dict.fromkeys(tags))
         if outcome.log:
             outcome = outcome.replace(log=tail_of(outcome.log, _LOG_CHARS))
         trouble.is_open, trouble.ended = bool(cause), outcome.time

@@ -26,6 +26,8 @@ class OtherJobs:
     # Every job of each attempt of several, by their cluster. Its entry has only one of them.
     several: dict[int, list[Outcome]] = field(default_factory=dict)
     unfinished: list[Job] = field(default_factory=list)  # of the attempts that are under way
+    # The clusters that the schedd ran itself, such as a sub-DAG's DAGMan. They hold no slot.
+    in_schedd: set[int] = field(default_factory=set)
 
 
 @dataclass(frozen=True)

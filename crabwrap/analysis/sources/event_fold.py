@@ -34,6 +34,7 @@ class _Followed:
 class _Cluster:
     jobs: dict[int, _Followed] = field(default_factory=dict)
     post_code: int | None = None
+    schedd: str = ""  # its address
 
 
 class Fold:
@@ -56,6 +57,10 @@ class Fold:
         if event.kind == SUBMIT and event.proc in cluster.jobs:
             self._close(event.cluster)  # the log of another schedd, or of a new one, follows
             cluster = self._open[event.cluster] = _Cluster()
+        if event.kind == SUBMIT:
+            cluster.schedd = event.title.partition("<")[2]
+        elif event.kind == EXECUTE and _is_at(cluster.schedd, event):
+            self._others.in_schedd.add(event.cluster)
         if event.proc not in cluster.jobs:
             cluster.jobs[event.proc] = _Followed(Job(cluster=event.cluster, proc=event.proc))
         job = cluster.jobs[event.proc]
@@ -112,6 +117,11 @@ class Fold:
             self._close(number)
         self._done.sort(key=lambda end: end[0])
         return with_resubmits(("", None, outcome) for _, outcome in self._done)
+
+
+def _is_at(schedd: str, execute: Event) -> bool:
+    has_slot = any("SlotName" in line for line in execute.lines)
+    return bool(schedd) and execute.title.endswith(schedd) and not has_slot
 
 
 def _has_ended(job: Job) -> bool:

@@ -55,7 +55,7 @@ def tables(report: Report) -> list[Table]:
         _table("cause", hours.causes, runs),
         _table("kind", hours.kinds, runs),
         _table("host", hours.hosts.costs, on_host, hours.hosts.failing()),
-        _table("site", hours.sites.costs, failures, hours.sites.failing()),
+        _table("site", hours.sites.costs, failures, hours.failing_sites()),
         _table("source", sources if len(sources) > 1 and hours.total.runs else {}, runs),
     ]
     return [table for table in found if table]
@@ -101,6 +101,9 @@ def in_unit_of(total: float) -> Callable[[float], str]:
 
 def what_is_counted(report: Report) -> Iterator[str]:
     hours, dags = report.hours, [subject for subject in report.subjects if subject.status]
+    if hours.repeated:
+        attempts = counted(hours.repeated, "attempt")
+        yield f"The sources overlap in {attempts}. Those count twice: name only one of them."
     if hours.running_jobs:
         jobs = counted(hours.running_jobs, "job")
         yield f"Not counted yet: {show_cost(hours.running)} so far, of {jobs} still running."

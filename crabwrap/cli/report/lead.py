@@ -52,6 +52,7 @@ def lead_of(subject: Subject, troubles: Sequence[Trouble]) -> Lead:
         return _of_history(subject, troubles)
     groups = {state: groups_of(status, state) for state in STOPPED}
     counts, errors = status.counts, {t.name: t.error for t in troubles if not t.dag}
+    shown = {**groups, "failed": _by_error(status, groups["failed"], errors)}
     lead = Lead(
         subject.label,
         _tone(status),
@@ -59,7 +60,7 @@ def lead_of(subject: Subject, troubles: Sequence[Trouble]) -> Lead:
         counts_line(status).plain,
         {state: counts[state] for state in _BAR if counts[state]},
         [*_dagman(status), *_at_most(_inner(status), "unfinished sub-DAG")],
-        [item for state, found in groups.items() for item in _items(status, state, found, errors)],
+        [item for state, found in shown.items() for item in _items(status, state, found)],
     )
     lead.items += _idle(status)
     lead.notes += _at_most(_warnings(subject, status), "warning")
@@ -68,7 +69,7 @@ def lead_of(subject: Subject, troubles: Sequence[Trouble]) -> Lead:
         owner = f"Its owner, {subject.owner}," if subject.owner else "Its owner"
         lead.who = f"{owner} can type this on {socket.gethostname()}:"
         if _goes_on_by_itself(status, groups):
-            lead.who = f"Nobody needs to do anything. {lead.who}"
+            lead.who = f"Nobody needs to do anything. To follow it, i{lead.who[1:]}"
     return lead
 
 
@@ -173,8 +174,20 @@ def _at_most(lines: Iterator[str], noun: str) -> list[str]:
     return listed[:_MOST_LINES] + [f"And {counted(rest, f'more {noun}')}."] * (rest > 0)
 
 
-def _items(top: Status, state: str, groups: list[Group], errors: dict[str, str]) -> Iterator[Item]:
-    """`errors` are by node. `status` has none for a node with no hooks."""
+def _by_error(top: Status, groups: list[Group], errors: dict[str, str]) -> list[Group]:
+    """`status` knows no error of a node with no hooks. `errors` has those from the event log."""
+    found = [group for group in groups if group.status is not top or group.nodes[0].failure]
+    split: dict[str, Group] = {}
+    plain = top.graph.plain
+    for group in (group for group in groups if group.status is top and not group.nodes[0].failure):
+        for node in group.nodes:
+            # Where hooks gave up, the last attempt's error is not why.
+            title = errors.get(node.name, group.title) if node.name in plain else group.title
+            split.setdefault(title, Group(top, title, title)).nodes.append(node)
+    return sorted([*found, *split.values()], key=lambda group: -len(group.nodes))
+
+
+def _items(top: Status, state: str, groups: list[Group]) -> Iterator[Item]:
     for group in groups[:MOST_FAILED_GROUPS]:
         names, status = [node.name for node in group.nodes], group.status
         about = some_nodes(names)
@@ -186,10 +199,7 @@ def _items(top: Status, state: str, groups: list[Group], errors: dict[str, str])
             about += f" The next retry is due {moment(min(due))}." if due else ""
         elif blocked := len(status.graph.below(names) & status.nodes.keys()):
             about += f" {counted(blocked, 'node')} below cannot start."
-        error = errors.get(names[0], group.title) if status is top else group.title
-        if state == "failed" and not group.nodes[0].failure and error != group.title:
-            about += f" {names[0]}: {error}" if names[1:] else f" {error}"
-        elif state == "parked":
+        if state == "parked":
             about += f" {group.nodes[0].reason}"  # which has the rule's word on the cure
         yield Item(state, f"{len(names):,} {state}", group.title, about)
     if rest := groups[MOST_FAILED_GROUPS:]:

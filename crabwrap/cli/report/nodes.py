@@ -126,7 +126,7 @@ def _row(trouble: Trouble, texts: _Texts) -> list[object]:
         texts.number(", ".join(trouble.causes)),
         trouble.attempts,
         texts.number(trouble.error),
-        [texts.number(place) for place in trouble.places],
+        [texts.number(tag) for tag in trouble.tags],
     ]
 
 

@@ -4,8 +4,8 @@
 const SCREENFUL = 50;
 const byId = (id) => document.getElementById(id);
 const { texts, nodes: stored } = JSON.parse(byId("data").textContent);
-const nodes = stored.map(([name, dag, state, causes, attempts, error, places, story]) => (
-  { name, dag, state, causes, attempts, error, places, story, key: name.toLowerCase() }
+const nodes = stored.map(([name, dag, state, causes, attempts, error, tags, story]) => (
+  { name, dag, state, causes, attempts, error, tags, story, key: name.toLowerCase() }
 ));
 const lowered = texts.map((text) => text.toLowerCase());
 const thousands = (number) => number.toLocaleString("en");
@@ -56,7 +56,7 @@ function rowOf(node) {
 
 // What a node's row and attempts say, without their labels: every attempt has one for memory.
 function textsOf(node) {
-  const found = [node.dag, node.state, node.causes, node.error, ...node.places];
+  const found = [node.dag, node.state, node.causes, node.error, ...node.tags];
   const [, reason = 0, ...steps] = node.story || [];
   found.push(reason);
   for (const step of steps) found.push(...step.filter((_, at) => at && at % 2 === 0));
@@ -66,10 +66,11 @@ function textsOf(node) {
 function matching(query) {
   if (!query) return nodes;
   // A cause or a state, typed alone, means just that: not every log that has the word.
-  const isWord = lowered.map((text) => text.length < 200 && text.split(", ").includes(query));
+  const isIt = (part) => part === query || part.replace(/ -?\d+$/, "") === query;
+  const isWord = lowered.map((text) => text.length < 200 && text.split(", ").some(isIt));
   const isOfThatSort = (node) => isWord[node.causes] || isWord[node.state];
   let found = nodes;
-  if (nodes.some(isOfThatSort)) {
+  if (/^(exit|signal) -?\d+$/.test(query) || nodes.some(isOfThatSort)) {
     found = nodes.filter((node) => node.key === query || isOfThatSort(node));
   } else {
     for (const word of query.split(/\s+/)) {
@@ -94,7 +95,7 @@ function drawMore() {
 }
 
 function search() {
-  found = matching(byId("search").value.trim().toLowerCase());
+  found = matching(byId("search").value.trim().toLowerCase().replace(/\s+/g, " "));
   byId("found").value = `${thousands(found.length)} of ${counted(nodes.length, "node")}`;
   byId("rows").replaceChildren();
   drawMore();
