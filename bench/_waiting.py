@@ -6,14 +6,15 @@ import os
 import re
 import time
 from pathlib import Path
-from urllib.parse import quote
 
 from bench._common import said
+from crabwrap.store.counted import last_counted
 from crabwrap.store.folder import Folder
 from crabwrap.store.node import load_node, save_node
 from tests.offline import Offline
 
 TARGET_CORES = 0.1
+_SETTLING_S = 120  # for the watcher, which counts the nodes while they begin to wait
 POLICY = {"extends": "default", "rule": [{"name": "later", "exit_codes": [9], "delay": "5h"}]}
 
 
@@ -21,11 +22,6 @@ def _cpu_s(pid: int) -> float:
     """The process's own, and that of all the scripts that it has waited for."""
     fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
-
-
-def _watcher_of(folder: Folder) -> int:
-    """It is no child of DAGMan's, so its time has to be added."""
-    return int(said("pgrep", "-f", f" -m crabwrap.notify {quote(folder.path)}$").split()[-1])
 
 
 def waiting_cost(path: Path, nodes: int) -> tuple[float, float, int]:
@@ -50,10 +46,14 @@ def waiting_cost(path: Path, nodes: int) -> tuple[float, float, int]:
             assert not os.path.exists(folder.hooks_log), Path(folder.hooks_log).read_text()
             time.sleep(5)
         pid = int(out.read_text().rpartition("** PID = ")[2].split()[0])
-        pids = pid, _watcher_of(folder)
-        seen, used, began = out.stat().st_size, sum(map(_cpu_s, pids)), time.monotonic()
+        time.sleep(_SETTLING_S)
+        counted = last_counted(folder)
+        seen, used, began = out.stat().st_size, _cpu_s(pid), time.monotonic()
         time.sleep(poll)
-        used, took = sum(map(_cpu_s, pids)) - used, time.monotonic() - began
+        used, took = _cpu_s(pid) - used, time.monotonic() - began
+        # Its time would be missing, since it is no child of DAGMan's.
+        assert last_counted(folder) == counted, "the watcher has run"
+        assert said("condor_q", cluster, "-af", "CrabwrapWaiting").split() == [str(nodes)]
         polls = out.read_bytes()[seen:].count(b"Running PRE script")
     finally:
         said("condor_rm", cluster)

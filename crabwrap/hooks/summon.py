@@ -7,7 +7,8 @@ import sys
 import time
 
 from crabwrap.core.decision import DEFER
-from crabwrap.store.folder import SUFFIX, Folder
+from crabwrap.store.counted import is_stale
+from crabwrap.store.folder import SUFFIX, Folder, wrapped_name
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,8 +26,10 @@ def summon_watcher(context: Context, answer: Answer | None = None) -> None:
     run = context.run
     top = Folder(run.top + SUFFIX) if run.top else context.folder
     try:
-        has_counts = run.has_ad and (_waits(answer) or os.path.exists(top.counted_file))
-        if has_counts or context.policy.notify.channels:
+        # A DAGMan that restarts writes to its log, and sets the counts to zero.
+        logs = (f"{dag}.dagman.log" for dag in (run.dag, run.top and wrapped_name(run.top)) if dag)
+        files = [context.folder.nodes, *logs]
+        if context.policy.notify.channels or (run.has_ad and is_stale(top, files, _waits(answer))):
             with top.lock("watcher", wait=False) as descriptor:
                 _start(top, descriptor)
     except Exception:

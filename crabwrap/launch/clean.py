@@ -15,6 +15,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 
 from crabwrap.analysis.dagman import Dagman, dagman_of
+from crabwrap.analysis.sources.dag_log import clusters_of_several
 from crabwrap.condor.rescue import latest_rescue, read_rescue
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.launch.beside import left_beside
@@ -96,7 +97,10 @@ def plan_cleaning(paths: Paths, everything: bool) -> Cleaning:
     nodes = _nodes_of(folder) if has_state else _Nodes()
     is_finished = dagman.exit_code == 0 and len(nodes.succeeded) == len(nodes.names)
     is_unsettled = nodes.has_pending or os.path.exists(f"{paths.wrapped}.lock")
-    are_logs_needed, out = is_unsettled or nodes.has_plain, f"{paths.wrapped}.dagman.out"
+    # The state has one job of each attempt. `report` sums the others' hours from the event log.
+    has_several = not everything and bool(clusters_of_several(f"{paths.wrapped}.nodes.log"))
+    are_logs_needed = is_unsettled or nodes.has_plain or has_several
+    out = f"{paths.wrapped}.dagman.out"
     for found in left_beside(paths):
         _decide(cleaning, found, nodes, are_logs_needed)
         is_spent = is_finished and not (everything or are_logs_needed)

@@ -5,7 +5,7 @@ at a time, which holds the lock "watcher". Nobody has to keep it alive:
 
 - Where the policy has [notify], it is a job in the queue (see job.py), and stays to the run's end.
 - Otherwise, or while that job does not run, a hook starts it (see hooks/summon.py). For the counts
-  alone, it stays only while some node waits.
+  alone, it ends once they are set, so that no process sleeps while a node waits.
 """
 
 from __future__ import annotations
@@ -20,10 +20,12 @@ from crabwrap.core.errors import CrabwrapError
 from crabwrap.notify import job
 from crabwrap.notify.counts import Counts, counts_by_dagman, set_counts
 from crabwrap.notify.sending import Outbox
-from crabwrap.store.files import remove, stamp, write_text
+from crabwrap.store.counted import last_counted, newest_ns, note_counted
+from crabwrap.store.files import stamp
 from crabwrap.store.paths import Paths
 
 _TICK_S = 1
+_LINGER_S = 30
 # On a shared access point it gets this share of a core, however busy the DAG. It can save up a
 # little, so that it is prompt where little happens.
 _SHARE, _MOST_SAVED_S = 0.01, 2
@@ -51,11 +53,13 @@ class Watcher:
         self._family, log = [self.paths, *self.paths.inner()], None
         started = time.time()
         may_stay = started + _ASK_FIRST_S
+        # Where the counts change often, staying costs less than starting again and again.
+        earliest_end = started + _LINGER_S * (started < last_counted(self.paths.folder) + _LINGER_S)
         while os.path.isdir(self.paths.folder.nodes) and not self._is_relieved():
             now, last_log, log = time.time(), log, stamp(f"{self.paths.wrapped}.dagman.log")
             is_rested = now >= self._rested - _MOST_SAVED_S / _SHARE
-            has_news, ask = self._files() != self._seen, now >= self._next_ask
-            if last_log and is_rested and not (self._is_needed or (has_news and self._outbox)):
+            has_news, ask = list(map(stamp, self._files())) != self._seen, now >= self._next_ask
+            if last_log and is_rested and now > earliest_end and not self._is_needed(has_news):
                 break
             if log != last_log or (is_rested and (has_news or ask or now >= self._next_notice)):
                 if not self._look(ask):
@@ -69,14 +73,18 @@ class Watcher:
             time.sleep(_TICK_S)
         return False
 
-    @property
-    def _is_needed(self) -> bool:
+    def _is_needed(self, has_news: bool) -> bool:
         has_plans = min(self._next_ask, self._next_notice) < math.inf
-        return has_plans or any(map(any, self._counts.values()))
+        return has_plans or (has_news and bool(self._outbox or self._has_counts))
+
+    @property
+    def _has_counts(self) -> bool:
+        return any(map(any, self._counts.values()))
 
     def _look(self, ask: bool) -> bool:
         """Returns False once the run has ended, and its notices are sent or given up."""
-        began, self._seen = _cpu_seconds(), self._files()
+        began, files = _cpu_seconds(), self._files()
+        as_of_ns, self._seen = newest_ns(files), list(map(stamp, files))
         status = status_of(self.paths, ask or self._has_died)
         dagman, now, notifies = status.dagman, time.time(), status.policy.notify.channels
         self._has_died = dagman.state == "died"
@@ -84,6 +92,8 @@ class Watcher:
             return False
         counts = counts_by_dagman(status)
         self._set(counts, again=ask)
+        if counts and counts == self._counts:
+            note_counted(self.paths.folder, as_of_ns, self._has_counts)
         if not (dagman.is_alive and dagman.cluster and (notifies or counts != self._counts)):
             self._next_ask = math.inf
         elif ask or self._next_ask == math.inf:
@@ -99,8 +109,6 @@ class Watcher:
     def _set(self, counts: dict[int, Counts], again: bool) -> None:
         """`again` mends the zeros that a DAGMan sets when it restarts."""
         folder = self.paths.folder
-        if any(map(any, counts.values())) and not os.path.exists(folder.counted_file):
-            write_text(folder.counted_file, "", sync=False)
         known, self._counts = self._counts, {}
         for dagman, its in counts.items():
             try:
@@ -111,18 +119,17 @@ class Watcher:
                 self._refusals += 1
                 if self._refusals == 2:  # one alone may mean that DAGMan has just ended
                     folder.log(f"The counts in the ad of job {dagman} may be out of date: {error}")
-        if counts == self._counts and not any(map(any, counts.values())):
-            remove(folder.counted_file)
 
-    def _files(self) -> list[object]:
+    def _files(self) -> list[str]:
         return [
-            stamp(path)
+            path
             for each in self._family
             for path in (
                 each.folder.nodes,
                 each.folder.learned_include,
                 each.folder.policy_file,
                 f"{each.wrapped}.nodes.log",
+                f"{each.wrapped}.dagman.log",
             )
         ]
 

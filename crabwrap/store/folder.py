@@ -67,7 +67,7 @@ class Folder:
         self.waiting_file = self.file("waiting")
         self.notices_file = self.file("notices.json")
         self.watcher_file = self.file("watcher.json")
-        self.counted_file = self.file("counted")  # exists while DAGMan's ad has a count above 0
+        self.counted_file = self.file("counted")
         self.rm_filter = self.file("condor_rm.sh")
         self.nodes = self.file("nodes")
         self.work = self.file("work")

@@ -56,7 +56,7 @@ SORTS: dict[str, Sequence[Sort]] = {
         Sort(rf"plan-{_ID}{{12}}\.jsonl|left-\d+\.json", "unsettled", _HELP, _JSON),
         Sort(rf"\.crabwrap-runner-{_ID}{{8}}(\.\d+)?", "unsettled", _HELP),
         Sort(r"(pushed|watcher|pool-\w+)\.json", "nothing", _HELP, _JSON),
-        Sort("counted", "nothing", _HELP, rb"\Z"),
+        Sort("counted", "nothing", _HELP, rb"\n?\Z"),
         Sort("gate", "nothing", _HELP, _WRITTEN, is_wrapped=True),
         Sort(r"condor_rm\.sh(\.new)?", "nothing", _HELP, b"#!", is_wrapped=True),
         Sort(r"waiting(\.asked)?", "nothing", _HELP, rb"(\d+ \d+ \w+)?\n"),

@@ -15,7 +15,7 @@ LIBRARY = (
 )
 ALWAYS = """
     hooks.main hooks.summon hooks.trouble attempt.context attempt.runs loading.cache
-    store.files store.folder store.halt store.node store.pack store.plan store.run
+    store.counted store.files store.folder store.halt store.node store.pack store.plan store.run
     condor.classads condor.dagman condor.events condor.job condor.notes
     core.causes core.decision core.effects core.errors core.evidence core.history core.node
     core.ladders core.outcome core.policy core.record core.text core.units

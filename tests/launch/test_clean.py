@@ -101,6 +101,13 @@ def test_few_files_stay_and_every_answer_is_the_same(tmp_path, is_failed):
     assert crabwrap("clean", "my.dag").stdout == "my.dag: nothing to clean.\n"
 
 
+def test_the_event_log_stays_where_only_it_has_a_nodes_other_jobs(tmp_path):
+    dag = ran(tmp_path)
+    dag.append(event(0, dag.cluster, "Job submitted from host: <x>", "    DAG Node: C", proc=1))
+    crabwrap("clean", "my.dag")
+    assert dag.log.exists()
+
+
 def test_the_state_of_release_1_is_cleaned_with_what_its_unsettled_attempts_need(tmp_path):
     Released(tmp_path)
     questions = [words.replace(" A", " failed") for words in QUESTIONS]

@@ -99,6 +99,8 @@ def test_the_counts_need_no_notices_and_take_in_a_sub_dag(project):
     listed = map(json.loads, project.crabwrap("status", "--json").stdout.splitlines())
     ours = [each["dag"] for each in listed if each["dag"].startswith(f"{project.path}/")]
     assert ours == [str(project.path / "my.dag")]
+    its = f"crabwrap.notify {project.path}/"
+    project.until(lambda: not project.run("pgrep", "-f", its, code=None).stdout)  # none sleeps
 
     project.policy(f'{later}"1s"')
     project.write("in.txt", "")
@@ -187,3 +189,15 @@ def test_a_schedd_that_refuses_the_watchers_job_costs_only_the_end(project, own_
     assert "was refused" in project.crabwrap("submit", "my.dag", *TO_A_FILE).stderr
     project.until(lambda: notices(project, "parked"))
     assert "No notice will come of its end" in project.screen()
+
+
+@pytest.mark.thorough
+def test_the_counts_come_back_when_dagman_restarts(project):
+    project.job("a", submit=NEEDS_INPUT)
+    project.dag("JOB A a.sub")
+    project.start("--set", "poll=1s")
+    project.until(lambda: counts(project) == [1, 0, 0])
+    out = project.path / "my.crab.dag.dagman.out"
+    os.kill(project.dagman_pid(), signal.SIGKILL)
+    project.until(lambda: "Running PRE" in out.read_text().partition("RECOVERY mode")[2])
+    project.until(lambda: counts(project) == [1, 0, 0])

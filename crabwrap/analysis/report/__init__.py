@@ -24,6 +24,7 @@ from crabwrap.core.causes import cause_of
 from crabwrap.core.decision import Decision
 from crabwrap.core.outcome import Outcome, Resubmit
 from crabwrap.core.policy import Policy
+from crabwrap.store.pack import pack_file
 from crabwrap.store.run import DagRun, load_run
 
 
@@ -117,7 +118,8 @@ class _Reader:
         rest = read_clusters(log, lambda cluster: cluster not in settled, reading)
         own = ((dag, line.replace(node=run.own_name(line.node)), was) for dag, line, was in rest)
         self._take(own, self._unadvised)
-        runs_logged = int(os.path.isfile(log))
+        # `clean` removes a log only if the state has all that is in it.
+        runs_logged = int(os.path.isfile(log) or os.path.exists(pack_file(status.paths.folder)))
         self._subject.is_log_partial |= run.number > runs_logged
 
     def _take(self, entries: Iterable[Entry], usage: Usage) -> set[int]:
