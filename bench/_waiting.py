@@ -14,7 +14,6 @@ from crabwrap.store.node import load_node, save_node
 from tests.offline import Offline
 
 TARGET_CORES = 0.1
-_SETTLING_S = 120  # for the watcher, which counts the nodes while they begin to wait
 POLICY = {"extends": "default", "rule": [{"name": "later", "exit_codes": [9], "delay": "5h"}]}
 
 
@@ -46,8 +45,8 @@ def waiting_cost(path: Path, nodes: int) -> tuple[float, float, int]:
             assert not os.path.exists(folder.hooks_log), Path(folder.hooks_log).read_text()
             time.sleep(5)
         pid = int(out.read_text().rpartition("** PID = ")[2].split()[0])
-        time.sleep(_SETTLING_S)
-        counted = last_counted(folder)
+        with folder.lock("watcher"):  # which counts the nodes while they begin to wait
+            counted = last_counted(folder)
         seen, used, began = out.stat().st_size, _cpu_s(pid), time.monotonic()
         time.sleep(poll)
         used, took = _cpu_s(pid) - used, time.monotonic() - began

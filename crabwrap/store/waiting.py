@@ -40,19 +40,18 @@ def note_wait(
     try:
         with open("/proc/uptime") as file:  # the only clock that a shell can read by itself
             shared = [f"{int(time.time())} {file.read().partition('.')[0]} {policy_hash}\n", *holds]
-        if not _holds(folder, node, own):  # the watcher would take a rewrite for news
+        if _has(folder.wait_file(node), own):
+            os.utime(folder.wait_file(node))  # the watcher would take a new file for news
+        else:
             write_text(folder.wait_file(node), own, sync=False)
         write_text(folder.waiting_file, shared, sync=False, locked=False)
     except OSError:
         pass  # then the next poll runs the hook
 
 
-def _holds(folder: Folder, node: str, note: str) -> bool:
-    """Whether the node has this note already, and the gate goes by it."""
+def _has(path: str, note: str) -> bool:
     try:
-        with open(folder.wait_file(node), "rb") as file:
-            # Some shells compare whole seconds.
-            age_s = os.fstat(file.fileno()).st_mtime - os.path.getmtime(folder.node_file(node))
-            return age_s >= 1 and file.read() == os.fsencode(note)
+        with open(path, "rb") as file:
+            return file.read() == os.fsencode(note)
     except OSError:
         return False

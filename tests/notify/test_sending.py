@@ -1,6 +1,7 @@
 """What the watcher sends at a look. tests/pool/test_notices.py shows when it looks."""
 
 import math
+import os
 import time
 
 import pytest
@@ -155,3 +156,11 @@ def test_a_program_with_hooks_of_its_own_and_no_pool_is_told_too(project):
         settle(project.path / "state", {"node": name, "exit_code": 9}, policy)
     (notice,) = project.until(lambda: notices(project))
     assert notice["event"] == "parked" and "A" in notice["nodes"]
+
+
+def test_a_poll_is_no_news_to_the_watcher(watched):
+    dag = watched()
+    dag.attempt(9, "n0")
+    assert dag.pre("n0") == 4
+    os.utime(dag.state / "nodes", (0, 0))
+    assert dag.pre("n0") == 4 and (dag.state / "nodes").stat().st_mtime == 0
