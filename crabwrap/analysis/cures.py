@@ -12,7 +12,7 @@ from crabwrap.condor.rescue import latest_rescue
 from crabwrap.core.text import command_line
 from crabwrap.core.units import round_up, show_time
 from crabwrap.store.pack import pack_file
-from crabwrap.store.paths import short_path
+from crabwrap.store.paths import as_argument, short_path
 
 MOST_FAILED_GROUPS = 6
 MOST_GROUPS = 3  # of any other state
@@ -91,10 +91,6 @@ def _take_over(status: Status, dag: str) -> Iterator[str]:
 def _is_worth_cleaning(top: Status) -> bool:
     loose = (each for each in top.with_inner() if not os.path.exists(pack_file(each.paths.folder)))
     return sum(len(each.nodes) for each in loose) >= _MANY_NODES
-
-
-def as_argument(path: str) -> str:
-    return f"./{path}" if path.startswith("-") else path
 
 
 def _release(group: Group) -> Iterator[str]:

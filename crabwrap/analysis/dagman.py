@@ -12,7 +12,7 @@ from crabwrap.condor.rescue import latest_rescue, why_written
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.text import command_line
 from crabwrap.store.halt import asks_for_halt
-from crabwrap.store.paths import Paths, short_path
+from crabwrap.store.paths import Paths, as_argument, short_path
 from crabwrap.store.run import load_run
 from crabwrap.store.wrapping import load_wrapping
 
@@ -108,7 +108,7 @@ def as_last_time(paths: Paths, *program: str, more: Sequence[str] = ()) -> str:
     if is_plain or not directory:
         directory, flags = submitted_as(paths.source if is_plain else paths.wrapped)
     name = os.path.relpath(paths.source, directory) if directory else short_path(paths.source)
-    name, flags = f"./{name}" if name[0] == "-" else name, [*flags, *more]
+    name, flags = as_argument(name), [*flags, *more]
     words = [name, *["--"] * bool(flags), *flags] if program[0] == "crabwrap" else [*flags, name]
     is_here = not directory or os.path.realpath(directory) == os.path.realpath(".")
     first = "" if is_here else f"{command_line('cd', directory or '')} && "

@@ -12,7 +12,7 @@ from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.node import Node, Renewal
 from crabwrap.core.text import command_line
 from crabwrap.store.node import peek_node
-from crabwrap.store.paths import short_path
+from crabwrap.store.paths import as_argument, short_path
 from crabwrap.store.run import DagRun
 
 _MOST_JOBS = 20_000
@@ -78,8 +78,7 @@ def _origin(node: Node, description: Description, request: Request, amount: floa
 
 
 def _cure(status: Status, obstacle: Obstacle, nodes: list[str]) -> str:
-    dag = short_path(status.paths.source)
-    dag = f"./{dag}" if dag.startswith("-") else dag
+    dag = as_argument(short_path(status.paths.source))
     if not obstacle.options:
         return command_line("crabwrap", "hosts", dag) + "  # shows the bars, and clears them"
     named, options = nodes[:_MOST_NAMED], obstacle.options

@@ -160,9 +160,17 @@ class Status:
         )
 
     @property
+    def progress(self) -> str:
+        return f"{self.counts['succeeded']:,} of {counted(len(self.nodes), 'node')} done"
+
+    def alive(self) -> list[Status]:
+        """Of it and its sub-DAGs, those whose DAGMan is in the queue."""
+        return [each for each in self.with_inner() if each.dagman.is_alive]
+
+    @property
     def needs(self) -> list[str]:
         """What only a person can move on, in a few words each. A failed node is not among them."""
-        alive = [each for each in self.with_inner() if each.dagman.is_alive]
+        alive = self.alive()
         nodes = [node for each in alive for node in each.nodes.values()]
         counts = {
             "parked": sum(node.state == "parked" for node in nodes),
@@ -176,8 +184,8 @@ class Status:
     @property
     def needs_a_person(self) -> bool:
         """Whether it has failed, or will not succeed by itself."""
-        alive = (each for each in self.with_inner() if each.dagman.is_alive)
-        return self.state == "failed" or any(a.counts["failed"] for a in alive) or bool(self.needs)
+        has_failed_node = any(each.counts["failed"] for each in self.alive())
+        return self.state == "failed" or has_failed_node or bool(self.needs)
 
     def kind_name(self, work: str) -> str:
         kind = self.knowledge.kinds.get(work)

@@ -22,7 +22,6 @@ from crabwrap.analysis.waits import (
     barred_in,
     pause_in_queue,
     pause_in_words,
-    pause_on,
     what_it_avoids,
     why_held,
 )
@@ -198,7 +197,7 @@ def _read_states(status: Status, run: DagRun, damaged: list[str]) -> dict[str, s
                     wait.not_before,
                 )
             elif held := why_held(status, node):
-                shown.state, shown.reason, shown.pause = "waiting", held, pause_on(status, node)
+                shown.state, (shown.reason, shown.pause) = "waiting", held
         elif node.state != "started" and not node.is_renewed_by(renewals):
             shown.state = node.state
         if len(node.entries) > 1 or not node.last_attempt or node.last_attempt.decision.cause:

@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Literal
 
-from crabwrap.analysis.cures import as_argument
 from crabwrap.analysis.standing import Status
 from crabwrap.analysis.waits import clock
 from crabwrap.condor.commands import query
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.text import command_line
 from crabwrap.store.notices import WatcherJob, load_ledgers, load_watcher_job
-from crabwrap.store.paths import Paths, short_path
+from crabwrap.store.paths import Paths, as_argument, short_path
 
 _REMOVED, _HELD = 3, 5  # as a JobStatus
 

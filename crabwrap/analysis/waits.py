@@ -55,22 +55,17 @@ def doubt_in_words(doubt: Doubt) -> str:
     return f"{who} wait while a few retry, since none has recovered from {doubt.text}"
 
 
-def why_held(status: Status, node: Node) -> str | None:
-    """For a node that is due for its retry."""
+def why_held(status: Status, node: Node) -> tuple[str, Pause | None] | None:
+    """For a node that is due for its retry: the words, and the pause if it is one."""
     if not status.dagman.is_alive:
         return None
-    if doubt := door.doubt_of(status.knowledge, node):
-        return doubt_in_words(doubt)
-    pause = pause_on(status, node)
-    return pause_in_words(pause) if pause else None
-
-
-def pause_on(status: Status, node: Node) -> Pause | None:
-    """The pause that holds back its retry."""
     knowledge = status.knowledge
-    if door.doubt_of(knowledge, node) or node.held_until(door.waits(knowledge)) is None:
+    if doubt := door.doubt_of(knowledge, node):
+        return doubt_in_words(doubt), None
+    if node.held_until(door.waits(knowledge)) is None:
         return None
-    return knowledge.pauses[node.wait_keys[0]]
+    pause = knowledge.pauses[node.wait_keys[0]]
+    return pause_in_words(pause), pause
 
 
 def pause_in_queue(status: Status, work: str) -> Pause | None:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from crabwrap.condor.job import Job
 
 WRITING_RESCUE = "Writing Rescue DAG to "  # in dagman.out
+PASSED_TO_SCRIPTS = ("PATH", "PYTHONPATH", "HOME", "USER", "LANG", "LC_ALL", "TZ")
 _MOST_OUT_BYTES = 16 * 1024**2
 
 

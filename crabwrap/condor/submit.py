@@ -42,6 +42,11 @@ def literal(text: str) -> str:
     return text.replace("$", "$(DOLLAR)")
 
 
+def escaped(text: str) -> str:
+    """For a place between single quotes, in the double quotes of `arguments` or `environment`."""
+    return literal(text).replace("'", "''").replace('"', '""')
+
+
 def macro_key(name: str) -> str:
     return (f"my.{name[1:]}" if name.startswith("+") else name).lower()
 

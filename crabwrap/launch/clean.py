@@ -97,9 +97,10 @@ def plan_cleaning(paths: Paths, everything: bool) -> Cleaning:
     nodes = _nodes_of(folder) if has_state else _Nodes()
     is_finished = dagman.exit_code == 0 and len(nodes.succeeded) == len(nodes.names)
     is_unsettled = nodes.has_pending or os.path.exists(f"{paths.wrapped}.lock")
-    # The state has one job of each attempt. `report` sums the others' hours from the event log.
-    has_several = not everything and bool(clusters_of_several(f"{paths.wrapped}.nodes.log"))
-    are_logs_needed = is_unsettled or nodes.has_plain or has_several
+    are_logs_needed = is_unsettled or nodes.has_plain
+    if not (are_logs_needed or everything):
+        # The state has one job of each attempt. `report` sums the others' hours from the event log.
+        are_logs_needed = bool(clusters_of_several(f"{paths.wrapped}.nodes.log"))
     out = f"{paths.wrapped}.dagman.out"
     for found in left_beside(paths):
         _decide(cleaning, found, nodes, are_logs_needed)

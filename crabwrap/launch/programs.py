@@ -8,9 +8,8 @@ import subprocess
 import sys
 import sysconfig
 
+from crabwrap.condor.dagman import PASSED_TO_SCRIPTS
 from crabwrap.core.errors import CrabwrapError
-
-_PASSED_ON = ("PATH", "PYTHONPATH", "HOME", "USER", "LANG", "LC_ALL", "TZ")  # by DAGMan
 
 
 def find_hook(hook: str) -> str:
@@ -37,7 +36,7 @@ def hook_words(hook: str) -> list[str]:
 
 def check_hooks() -> None:
     """A hook that cannot be executed would use up every node's retries in a second."""
-    environment = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
+    environment = {name: os.environ[name] for name in PASSED_TO_SCRIPTS if name in os.environ}
     for hook in ("pre", "post"):
         try:
             argv = [*hook_words(hook), "--version"]

@@ -32,7 +32,7 @@ from crabwrap.store.files import remove
 from crabwrap.store.halt import link_ahead
 from crabwrap.store.node import all_nodes
 from crabwrap.store.pack import unpack
-from crabwrap.store.paths import Paths, short_path
+from crabwrap.store.paths import Paths, as_argument, short_path
 from crabwrap.store.run import load_run, save_run, start_afresh
 from crabwrap.store.wrapping import load_wrapping, save_wrapping
 
@@ -184,8 +184,7 @@ def _text_log_flags() -> list[str]:
 
 
 def _hand_over(paths: Paths, flags: Sequence[str], directory: str, last: Dagman) -> int | None:
-    name = os.path.relpath(paths.wrapped, directory)
-    name = f"./{name}" if name[0] == "-" else name
+    name = as_argument(os.path.relpath(paths.wrapped, directory))
     argv = ["condor_submit_dag", "-update_submit", *_text_log_flags(), *flags, name]
 
     def attempt() -> str:

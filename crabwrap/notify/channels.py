@@ -15,6 +15,7 @@ from dataclasses import asdict
 from email.message import EmailMessage
 
 from crabwrap.condor.commands import settings
+from crabwrap.condor.dagman import PASSED_TO_SCRIPTS
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.policy import NotifyTable
 from crabwrap.core.text import printable, shortened
@@ -22,7 +23,7 @@ from crabwrap.notify.notice import Notice
 
 TIMEOUT_S = 30
 # What DAGMan passes to a hook. A trial gets no more, so that it shows what will happen.
-PASSED_ON = ("PATH", "PYTHONPATH", "HOME", "USER", "LANG", "LC_ALL", "TZ", "CONDOR_CONFIG")
+PASSED_ON = (*PASSED_TO_SCRIPTS, "CONDOR_CONFIG")
 _SENDMAIL_PATH = "/bin:/usr/bin:/sbin:/usr/sbin"  # where HTCondor looks
 
 

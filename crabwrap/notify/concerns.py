@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from crabwrap.analysis.cures import next_steps, with_more
@@ -12,6 +13,7 @@ from crabwrap.analysis.waits import bar_in_words, clock, pause_with_its_end
 from crabwrap.core.notices import Concern
 from crabwrap.core.text import command_line, counted, shortened
 
+_ByPlace = defaultdict[str, list[NodeStatus]]  # by the name of a host or site
 _MOST_GROUPS = 5  # that a run's end lists
 _ENDS = {"removed": "was removed", "died": "has died: DAGMan is no longer in the queue"}
 
@@ -19,9 +21,13 @@ _ENDS = {"removed": "was removed", "died": "has died: DAGMan is no longer in the
 def concerns_of(top: Status) -> list[Concern]:
     found = [_of_group(top, "parked", group) for group in groups_of(top, "parked")]
     found += [_of_group(top, "failed", group) for group in groups_of(top, "failed")]
-    for status in top.with_inner():
-        if status.dagman.is_alive:
-            found += [*_pauses(top, status), *_quarantines(top, status), *_stuck(status)]
+    for status in top.alive():
+        failed = _failed_by_place(status)
+        found += [
+            *_pauses(top, status, failed),
+            *_quarantines(top, status, failed),
+            *_stuck(status),
+        ]
     return [*found, end_of(top)] if top.dagman.has_ended else found
 
 
@@ -45,11 +51,13 @@ def _of_group(top: Status, event: str, group: Group) -> Concern:
     return Concern(event=event, key=key, dag=dag, text=text, nodes=nodes, cures=cures)
 
 
-def _pauses(top: Status, status: Status) -> Iterator[Concern]:
+def _pauses(top: Status, status: Status, failed: _ByPlace) -> Iterator[Concern]:
     for work, pause in status.knowledge.pauses.items():
-        nodes = [node for node in status.nodes.values() if node.pause is pause]
         if pause.is_local:  # to a person, that is a quarantine
-            nodes = _failed_at(status, {*pause.hosts, *pause.sites})
+            there = {n.name for place in (*pause.hosts, *pause.sites) for n in failed[place]}
+            nodes = [node for node in status.nodes.values() if node.name in there]
+        else:
+            nodes = [node for node in status.nodes.values() if node.pause is pause]
         yield Concern(
             event="quarantined" if pause.is_local else "paused",
             key=f"{work} {pause.since}",
@@ -60,7 +68,7 @@ def _pauses(top: Status, status: Status) -> Iterator[Concern]:
         )
 
 
-def _quarantines(top: Status, status: Status) -> Iterator[Concern]:
+def _quarantines(top: Status, status: Status, failed: _ByPlace) -> Iterator[Concern]:
     """Not a person's ban, nor what another DAG has found and told of."""
     hosts = ("crabwrap", "hosts", top.paths.source)
     for level, bars in status.knowledge.barred.items():
@@ -71,7 +79,7 @@ def _quarantines(top: Status, status: Status) -> Iterator[Concern]:
                     key=f"{level} {name} {bar.since}",
                     dag=status.paths.source,
                     text=bar_in_words(status, level, name, bar),
-                    nodes=_nodes(_failed_at(status, {name})),
+                    nodes=_nodes(failed[name]),
                     cures=[
                         command_line(*hosts),
                         command_line(*hosts, f"--ban={name}") + "  # keeps jobs off it for good",
@@ -79,8 +87,13 @@ def _quarantines(top: Status, status: Status) -> Iterator[Concern]:
                 )
 
 
-def _failed_at(status: Status, places: set[str]) -> list[NodeStatus]:
-    return [node for node in status.nodes.values() if not places.isdisjoint(node.failed_at)]
+def _failed_by_place(status: Status) -> _ByPlace:
+    """In one pass over the nodes, since a DAG can have hundreds of quarantines."""
+    found: _ByPlace = defaultdict(list)
+    for node in status.nodes.values():
+        for place in filter(None, node.failed_at):
+            found[place].append(node)
+    return found
 
 
 def _stuck(status: Status) -> Iterator[Concern]:
@@ -104,8 +117,7 @@ def end_of(top: Status) -> Concern:
     if top.state != "succeeded":
         left += [n for n in top.nodes.values() if n.state not in ("succeeded", "failed", "parked")]
     how = "was halted" if top.is_halted else _ENDS.get(dagman.state, f"has {top.state}")
-    done = f"{top.counts['succeeded']:,} of {counted(len(top.nodes), 'node')} done"
-    lines = [f"{os.path.basename(dag)} {how}, with {done}."]
+    lines = [f"{os.path.basename(dag)} {how}, with {top.progress}."]
     lines.append(f"It ran as job {dagman.cluster}, from {clock(dagman.submitted, dated=True)}.")
     for group in stopped[:_MOST_GROUPS]:
         lines.append(f"{len(group.nodes):,} x {shortened(group.title)}")

@@ -12,10 +12,9 @@ Counts = tuple[int, ...]  # in that order
 def counts_by_dagman(top: Status) -> dict[int, Counts]:
     """For each DAGMan that runs. Its counts take in its sub-DAGs' nodes."""
     found: dict[int, Counts] = {}
-    for status in top.with_inner():
-        if status.dagman.is_alive and status.dagman.cluster:
-            alive = (each for each in status.with_inner() if each.dagman.is_alive)
-            nodes = [node for each in alive for node in each.nodes.values()]
+    for status in top.alive():
+        if status.dagman.cluster:
+            nodes = [node for each in status.alive() for node in each.nodes.values()]
             found[status.dagman.cluster] = (
                 sum(node.state == "parked" for node in nodes),
                 sum(node.state == "waiting" for node in nodes),

@@ -14,7 +14,7 @@ from urllib.parse import quote
 
 from crabwrap.analysis.unsent import state_of
 from crabwrap.condor.commands import run_once, some_jobs
-from crabwrap.condor.submit import literal
+from crabwrap.condor.submit import escaped
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.text import shortened
 from crabwrap.notify.channels import PASSED_ON
@@ -71,8 +71,7 @@ def _submit(paths: Paths, dagman: int) -> int:
 
 
 def _arguments(*words: str) -> str:
-    quoted = (literal(word).replace("'", "''").replace('"', '""') for word in words)
-    return '"' + " ".join(f"'{word}'" for word in quoted) + '"'
+    return '"' + " ".join(f"'{escaped(word)}'" for word in words) + '"'
 
 
 def is_in_the_way(started: float) -> bool:

@@ -69,6 +69,11 @@ def short_path(path: str) -> str:
     return path if relative.startswith("..") or f"/{relative}" == path else relative
 
 
+def as_argument(path: str) -> str:
+    """So that no command takes it for an option."""
+    return f"./{path}" if path.startswith("-") else path
+
+
 def source_of(wrapped: str) -> str | None:
     """The file that this one was wrapped from, or None if crabwrap did not write it."""
     with open(wrapped, encoding="utf-8-sig", errors="surrogateescape") as file:

@@ -13,7 +13,7 @@ from fnmatch import fnmatchcase
 from crabwrap.condor.dag import Dag, File, Node, read_dag
 from crabwrap.condor.items import MOST_LIST_BYTES
 from crabwrap.condor.queues import Queue, read_queues
-from crabwrap.condor.submit import Description, as_text, literal, read_source
+from crabwrap.condor.submit import Description, as_text, escaped, read_source
 from crabwrap.core.errors import CrabwrapError
 from crabwrap.core.text import command_line, counted, digest, some
 from crabwrap.store.files import write_text
@@ -154,7 +154,7 @@ def _with_semicolons(patterns: Sequence[str]) -> Iterator[str]:
     for name, value in sorted(os.environ.items()):
         is_wanted = any(fnmatchcase(name.upper(), pattern.upper()) for pattern in patterns)
         if is_wanted and ";" in value and re.fullmatch(r"\w+", name) and "\n" not in value:
-            quoted = literal(value).replace("'", "''").replace('"', '""')
+            quoted = escaped(value)
             yield f"ENV SET \"{name}='{quoted}'\""
 
 

@@ -102,8 +102,7 @@ def _of_history(subject: Subject, troubles: Sequence[Trouble]) -> Lead:
 
 
 def _headline(status: Status, has_run: bool = False) -> str:
-    done = f"{status.counts['succeeded']:,} of {counted(len(status.nodes), 'node')} done"
-    return f"{_state_in_words(status, has_run)}: {done}"
+    return f"{_state_in_words(status, has_run)}: {status.progress}"
 
 
 def _state_in_words(status: Status, has_run: bool) -> str:
